@@ -1,0 +1,22 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+.PHONY: demo test install
+
+demo: $(INSTALLED)
+	$(BIN)/wcp demo
+
+test: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest -q
+
+install: $(INSTALLED)
+
+# Development uses one torch; the package itself accepts 2.11 and newer.
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet torch==2.13.0 --editable ".[dev]"
+	touch $@

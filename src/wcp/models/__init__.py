@@ -1,0 +1,1 @@
+"""Networks, pretrained encoders, and the labels-only models that they must beat."""

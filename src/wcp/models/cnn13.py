@@ -1,0 +1,42 @@
+"""The 13-layer convolutional network that both papers and their rivals use."""
+
+from collections import OrderedDict
+
+from torch import nn
+
+# Per block: (channels, kernel, padding) of each convolution.
+_BLOCKS = (
+    ((128, 3, 1), (128, 3, 1), (128, 3, 1)),
+    ((256, 3, 1), (256, 3, 1), (256, 3, 1)),
+    ((512, 3, 0), (256, 1, 0), (128, 1, 0)),
+)
+
+
+def cnn13(channels: int, classes: int, norm_logits: bool = False) -> nn.Module:
+    """CNN-13, whose convolutions are named `conv{block}_{position}`, both counted from 1."""
+    layers: OrderedDict[str, nn.Module] = OrderedDict()
+    for block, convolutions in enumerate(_BLOCKS, 1):
+        for position, (width, kernel, padding) in enumerate(convolutions, 1):
+            place = f"{block}_{position}"
+            layers[f"conv{place}"] = nn.Conv2d(channels, width, kernel, padding=padding, bias=False)
+            layers[f"norm{place}"] = nn.BatchNorm2d(width)
+            layers[f"relu{place}"] = nn.LeakyReLU(0.1, inplace=True)
+            channels = width
+        if block < len(_BLOCKS):
+            layers[f"pool{block}"] = nn.MaxPool2d(2)
+            layers[f"dropout{block}"] = nn.Dropout(0.5)
+    layers["average"] = nn.AdaptiveAvgPool2d(1)
+    layers["flatten"] = nn.Flatten()
+    layers["classifier"] = nn.Linear(channels, classes)
+    if norm_logits:
+        layers["norm_logits"] = nn.BatchNorm1d(classes)
+    for layer in layers.values():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            # LeCun's initialisation gives the weights the norm that the papers' ε was set for.
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="linear")
+    return nn.Sequential(layers)
+
+
+def layers_at(position: int) -> list[str]:
+    """The convolution at `position` in each of the three blocks."""
+    return [f"conv{block}_{position}" for block in range(1, len(_BLOCKS) + 1)]

@@ -1,0 +1,52 @@
+"""Fully connected networks."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+
+def mlp(inputs: int, hidden: Sequence[int], classes: int, norm_logits: bool = False) -> nn.Module:
+    """The VAT paper's network: BatchNorm and ReLU after each hidden layer."""
+    layers: list[nn.Module] = [nn.Flatten()]
+    for before, after in pairwise([inputs, *hidden]):
+        layers += [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after), nn.ReLU()]
+    layers.append(nn.Linear(hidden[-1], classes))
+    if norm_logits:
+        layers.append(nn.BatchNorm1d(classes))
+    return nn.Sequential(*layers)
+
+
+class Committee(nn.Module):
+    """Independent small networks, run as one batched product.
+
+    A training batch is the members' batches one after another. Layer normalisation keeps each
+    row's output its own, so a skewed or tiny batch of labels distorts nothing.
+    """
+
+    def __init__(self, members: int, inputs: int, hidden: Sequence[int], classes: int) -> None:
+        super().__init__()
+        self.members = members
+        shapes = list(pairwise([inputs, *hidden, classes]))
+        self.weights = nn.ParameterList(_uniform((members, a, b), a) for a, b in shapes)
+        self.biases = nn.ParameterList(_uniform((members * b,), a) for a, b in shapes)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self._logits(rows.unflatten(0, (self.members, -1))).flatten(0, 1)
+
+    def votes(self, rows: Tensor) -> Tensor:
+        """Every member's log-probabilities for every row, as [member, row, class]."""
+        return self._logits(rows.expand(self.members, -1, -1)).log_softmax(-1)
+
+    def _logits(self, values: Tensor) -> Tensor:
+        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            if depth:
+                values = F.silu(F.layer_norm(values, values.shape[-1:]))
+            values = torch.baddbmm(bias.view(self.members, 1, -1), values, weight)
+        return values
+
+
+def _uniform(shape: tuple[int, ...], fan_in: int) -> nn.Parameter:
+    return nn.Parameter(torch.empty(shape).uniform_(-1, 1) / fan_in**0.5)

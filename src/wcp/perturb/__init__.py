@@ -1,0 +1,30 @@
+"""The losses and their searches. Depends on torch alone."""
+
+from wcp.perturb.divergences import KL, Bernoulli, Divergence, SquaredError
+from wcp.perturb.losses import AdversarialLoss, PerturbationLoss, VATLoss, WCPLoss
+from wcp.perturb.masks import MaskSearch, RandomMask, SharedMask, SpectralMask
+from wcp.perturb.searches import PowerSearch, RandomSearch, ReleasedSearch, Search, SharedSearch
+from wcp.perturb.spaces import Perturbation, Radius, Relative
+
+__all__ = [
+    "KL",
+    "AdversarialLoss",
+    "Bernoulli",
+    "Divergence",
+    "MaskSearch",
+    "Perturbation",
+    "PerturbationLoss",
+    "PowerSearch",
+    "Radius",
+    "RandomMask",
+    "RandomSearch",
+    "Relative",
+    "ReleasedSearch",
+    "Search",
+    "SharedMask",
+    "SharedSearch",
+    "SpectralMask",
+    "SquaredError",
+    "VATLoss",
+    "WCPLoss",
+]

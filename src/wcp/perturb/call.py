@@ -1,0 +1,239 @@
+"""One model bound to one batch: run it clean or perturbed, and collect the gradients aside."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
+from torch.utils._pytree import tree_map_only
+
+from wcp.perturb.divergences import Divergence
+from wcp.perturb.inputs import Arguments, Input
+from wcp.perturb.spaces import Perturbation, at_least_float32
+from wcp.perturb.weights import Weights, widened
+
+# In float16 the output's gradient is scaled to this L1 norm: far from underflow, and still
+# leaving the layers below a factor of 256 before they overflow.
+_FLOAT16_GRADIENT_NORM = 256.0
+
+
+class Call:
+    """Runs `model` on `arguments` as often as a loss needs, leaving no trace on either.
+
+    Every backward pass happens at once and on stand-ins. `hand_on` then gives their summed
+    gradient to the caller's own `backward()`.
+    """
+
+    def __init__(
+        self,
+        model: nn.Module,
+        arguments: Arguments,
+        divergence: Divergence,
+        *,
+        perturbs_input: bool,
+        replays_dropout: bool,
+    ) -> None:
+        self.model = _unwrapped(model)
+        self.divergence = divergence
+        self.weights = Weights(self.model)
+        self._leaves = [
+            (self.weights.parameters[name], leaf) for name, leaf in self.weights.leaves.items()
+        ]
+        self._arguments = tree_map_only(Tensor, self._stand_in, arguments)
+        self.input = Input(self._arguments)
+        self._perturbs_input = perturbs_input
+        self.device = self.input.given.device
+        self._random_state = _RandomState(self.device) if replays_dropout else None
+        self._per_token = False
+
+        kind = self.device.type
+        self._float16 = torch.is_autocast_enabled(kind) and (
+            torch.get_autocast_dtype(kind) == torch.float16
+        )
+        self.low_precision = torch.is_autocast_enabled(kind)
+
+    def _stand_in(self, tensor: Tensor) -> Tensor:
+        if not tensor.requires_grad:
+            return tensor.clone()  # the model may write to its arguments
+        leaf = tensor.detach().requires_grad_()
+        self._leaves.append((tensor, leaf))
+        return leaf
+
+    @contextmanager
+    def run(
+        self, perturbation: Perturbation, *, same_dropout: bool = False, precise: bool = False
+    ) -> Iterator[Tensor]:
+        """The output under `perturbation`, to be differentiated inside the block.
+
+        `same_dropout` repeats the first pass's random draws; `precise` rules out half precision.
+        """
+        with ExitStack() as cleanup:
+            cleanup.enter_context(self.weights.substituted(perturbation, precise))
+            arguments = dict(self._arguments)
+            if precise:
+                cleanup.enter_context(_full_precision(self.device))
+                arguments = tree_map_only(Tensor, widened, arguments)
+            if same_dropout:
+                assert self._random_state is not None
+                cleanup.enter_context(self._random_state.replayed())
+            main = arguments[self.input.key]
+            arguments[self.input.key] = (
+                self.input.moved(self.model, main, perturbation.inputs, cleanup)
+                if self._perturbs_input
+                else main.clone()
+            )
+            positional = [value for key, value in arguments.items() if isinstance(key, int)]
+            keywords = {key: value for key, value in arguments.items() if isinstance(key, str)}
+            yield self._read(self.model(*positional, **keywords))
+
+    def _read(self, result: Any) -> Tensor:
+        if self._perturbs_input and self.input.offset is None:
+            raise TypeError(
+                f"The input is {self.input.given.dtype}, and no nn.Embedding looks it up as it "
+                "is. Pass floats or embeddings, or leave the input alone with epsilon=0."
+            )
+        output = _logits(result)
+        self._float16 |= output.dtype == torch.float16
+        self.low_precision |= output.dtype.itemsize < 4
+        output = self.divergence.arrange(at_least_float32(output), self.input.given.shape)
+        real = self.input.real
+        self._per_token = real is not None and output.ndim > 2 and output.shape[:2] == real.shape
+        return output
+
+    def without_padding(self, values: Tensor) -> Tensor:
+        """`values`, laid out like the output, with zeros for the predictions at padding."""
+        return self.input.without_padding(values) if self._per_token else values
+
+    def mean(self, values: Tensor) -> Tensor:
+        """The mean of one value per prediction, padding aside."""
+        if not self._per_token:
+            return values.mean()
+        count = self.without_padding(torch.ones_like(values)).sum()
+        return self.without_padding(values).sum() / count.clamp_min(1)
+
+    def pull_back(
+        self, output: Tensor, cotangent: Tensor, sources: list[Tensor], keep_graph: bool
+    ) -> list[Tensor]:
+        """Jᵀ × `cotangent` at each of `sources`."""
+        if not sources or not output.requires_grad:
+            return [torch.zeros_like(source) for source in sources]
+        scale = self._gradient_scale(cotangent)
+        with torch.autocast(self.device.type, enabled=False):
+            gradients = torch.autograd.grad(
+                output, sources, cotangent * scale, retain_graph=keep_graph, materialize_grads=True
+            )
+        return [at_least_float32(g) / scale for g in gradients] if self._float16 else [*gradients]
+
+    def accumulate(
+        self, loss: Tensor, output: Tensor, *, at_input: bool = False, keep_graph: bool = False
+    ) -> None:
+        """Add the gradient of `loss`, a function of `output`, to what will be handed on."""
+        leaves = [leaf for _, leaf in self._leaves]
+        if at_input and self.input.offset is not None:
+            leaves.append(self.input.offset)
+        if not leaves or not loss.requires_grad:
+            return
+        with torch.autocast(self.device.type, enabled=False):
+            if not self._float16:
+                loss.backward(inputs=leaves, retain_graph=keep_graph)
+                return
+            # These passes run before the caller's GradScaler can scale anything.
+            (cotangent,) = torch.autograd.grad(loss, output, retain_graph=True)
+            scale = self._gradient_scale(cotangent)
+            earlier = [leaf.grad for leaf in leaves]
+            for leaf in leaves:
+                leaf.grad = None
+            output.backward(cotangent * scale, inputs=leaves, retain_graph=keep_graph)
+        for leaf, before in zip(leaves, earlier, strict=True):
+            if leaf.grad is None:
+                leaf.grad = before
+            else:
+                added = (at_least_float32(leaf.grad) / scale).to(leaf.dtype)
+                leaf.grad = added if before is None else before + added
+
+    def _gradient_scale(self, cotangent: Tensor) -> Tensor | float:
+        if not self._float16:
+            return 1.0
+        return _FLOAT16_GRADIENT_NORM / cotangent.abs().sum().clamp_min(1e-20)
+
+    def hand_on(self, value: Tensor) -> Tensor:
+        """`value`, as a loss whose gradient is everything accumulated."""
+        reached = [(tensor, leaf.grad) for tensor, leaf in self._leaves if leaf.grad is not None]
+        tensors, gradients = [tensor for tensor, _ in reached], [grad for _, grad in reached]
+        return _HandOn.apply(value.detach(), gradients, *tensors)
+
+
+class _HandOn(torch.autograd.Function):
+    """A value with known gradients. They scale with whatever the caller does to the value."""
+
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, gradients: list[Tensor], *tensors: Tensor) -> Tensor:
+        ctx.save_for_backward(*gradients)
+        return value.clone()
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        return None, None, *(gradient * upstream for gradient in ctx.saved_tensors)
+
+
+class _RandomState:
+    """The generators' state before the first pass."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._devices = [] if device.type == "cpu" else [device]
+        self._kind = device.type
+        self._backend = torch.get_device_module(device)
+        self._host = torch.get_rng_state()
+        self._states = [self._backend.get_rng_state(device) for device in self._devices]
+
+    @contextmanager
+    def replayed(self) -> Iterator[None]:
+        with torch.random.fork_rng(self._devices, device_type=self._kind):
+            torch.set_rng_state(self._host)
+            for device, state in zip(self._devices, self._states, strict=True):
+                self._backend.set_rng_state(state, device)
+            yield
+
+
+@contextmanager
+def _full_precision(device: torch.device) -> Iterator[None]:
+    # CUDA's TensorFloat-32 has the ten bits of float16, and convolutions use it by default.
+    cudnn: Any = torch.backends.cudnn
+    kernels = [cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul] if device.type == "cuda" else []
+    before = [kernel.fp32_precision for kernel in kernels]
+    try:
+        for kernel in kernels:
+            kernel.fp32_precision = "ieee"
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        for kernel, precision in zip(kernels, before, strict=True):
+            kernel.fp32_precision = precision
+
+
+def _unwrapped(model: nn.Module) -> nn.Module:
+    """The model inside DistributedDataParallel or torch.compile, which prefix its names."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"The first argument must be an nn.Module, not {type(model).__name__}.")
+    if isinstance(model, nn.parallel.DistributedDataParallel):
+        return _unwrapped(model.module)
+    compiled = model._modules.get("_orig_mod")
+    return model if compiled is None else _unwrapped(compiled)
+
+
+def _logits(result: Any) -> Tensor:
+    if isinstance(result, Mapping):
+        logits = result.get("logits")
+    elif hasattr(result, "logits"):
+        logits = result.logits
+    else:
+        logits = result[0] if isinstance(result, tuple | list) else result
+    if not isinstance(logits, Tensor) or logits.ndim == 0:
+        raise TypeError(
+            "The model must return its logits: as a tensor, first in a tuple, or under the name "
+            f"`logits`. It returned {type(result).__name__}."
+        )
+    return logits
