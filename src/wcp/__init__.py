@@ -1,0 +1,52 @@
+"""Learn from a few labels and a pile of unlabeled data, with worst-case perturbations."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wcp.data.sources import read
+    from wcp.errors import InputError, TrainingError
+    from wcp.estimator import WCPClassifier, load
+    from wcp.methods import Batch, Method, Task
+    from wcp.perturb import (
+        KL,
+        AdversarialLoss,
+        PowerSearch,
+        Relative,
+        SpectralMask,
+        VATLoss,
+        WCPLoss,
+    )
+
+__all__ = [
+    "KL",
+    "AdversarialLoss",
+    "Batch",
+    "InputError",
+    "Method",
+    "PowerSearch",
+    "Relative",
+    "SpectralMask",
+    "Task",
+    "TrainingError",
+    "VATLoss",
+    "WCPClassifier",
+    "WCPLoss",
+    "load",
+    "read",
+]
+
+# Lightest first: a name is imported when it is used, so that the command starts without torch.
+_HOMES = ("errors", "perturb", "methods", "estimator", "data.sources")
+
+
+def __getattr__(name: str) -> Any:
+    if name in __all__:
+        for home in _HOMES:
+            if found := getattr(import_module(f"wcp.{home}"), name, None):
+                return found
+    raise AttributeError(f"module 'wcp' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

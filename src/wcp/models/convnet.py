@@ -11,7 +11,9 @@ def convnet(channels: int, side: int, classes: int, width: int) -> nn.Module:
     layers += _unit(channels, width, pooled=True)
     layers += _unit(width, 2 * width, pooled=True) + _unit(2 * width, 2 * width)
     layers += _unit(2 * width, 4 * width, pooled=True) + _unit(4 * width, 4 * width)
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4 * width, classes))
+    return nn.Sequential(
+        *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4 * width, classes)
+    )
 
 
 def _unit(before: int, after: int, pooled: bool = False) -> list[nn.Module]:

@@ -47,6 +47,7 @@ class Call:
         self.device = self.input.given.device
         self._random_state = _RandomState(self.device) if replays_dropout else None
         self._per_token = False
+        self.clean_output = torch.empty(0)  # that of the first pass, detached
 
         kind = self.device.type
         self._float16 = torch.is_autocast_enabled(kind) and (
@@ -98,6 +99,8 @@ class Call:
         self._float16 |= output.dtype == torch.float16
         self.low_precision |= output.dtype.itemsize < 4
         output = self.divergence.arrange(at_least_float32(output), self.input.given.shape)
+        if not self.clean_output.numel():
+            self.clean_output = output.detach()
         real = self.input.real
         self._per_token = real is not None and output.ndim > 2 and output.shape[:2] == real.shape
         return output

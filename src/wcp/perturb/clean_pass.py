@@ -125,7 +125,9 @@ class CleanPass:
             norm = joint_norm(values)
             shares.append(joint_norm(moves) / torch.where(norm > 0, norm, 1))
         # The root of the precision balances rounding against the model's own curvature.
-        return torch.finfo(self.output.dtype).eps ** 0.5 / torch.stack(shares).max().clamp_min(1e-20)
+        return torch.finfo(self.output.dtype).eps ** 0.5 / torch.stack(shares).max().clamp_min(
+            1e-20
+        )
 
     def _sources(self, names: list[str], at_input: bool) -> list[Tensor]:
         leaves = [self.call.weights.leaves[name] for name in names]

@@ -25,6 +25,7 @@ from wcp.perturb.spaces import (
 
 INPUT_RADIUS = Relative(0.3)
 WEIGHT_RADIUS = Relative(0.003)
+DROP_RATIO = 0.02
 ADVERSARIAL_RADIUS = Relative(0.1)
 IGNORED_TARGET = -100  # as in F.cross_entropy
 
@@ -101,7 +102,7 @@ class WCPLoss(PerturbationLoss):
         epsilon: Radius = INPUT_RADIUS,
         *,
         weight_epsilon: Radius = WEIGHT_RADIUS,
-        drop_ratio: float = 0.02,
+        drop_ratio: float = DROP_RATIO,
         drop_layers: str | Sequence[str] | None = None,
         entropy: float = 0.3,
         balance: float = 0.0,
@@ -148,6 +149,13 @@ class WCPLoss(PerturbationLoss):
 
         target, settled = output.detach(), terms.detach()
         return call, worst, lambda moved: call.mean(self.divergence(target, moved)) + settled
+
+    def per_example(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
+        """The divergence that the worst case causes in each prediction, without a gradient."""
+        with torch.inference_mode(False), torch.enable_grad():
+            call, worst, _ = self._find(model, gather_arguments(args, kwargs))
+        with torch.no_grad(), call.run(worst, same_dropout=self.share_dropout) as output:
+            return call.without_padding(self.divergence(call.clean_output, output))
 
     def _imbalance(self, call: Call, logits: Tensor) -> Tensor:
         classes = logits.shape[-1]
@@ -239,7 +247,11 @@ class AdversarialLoss(PerturbationLoss):
         direction = gradient.sign() if self.norm == "linf" else gradient
         if isinstance(self.epsilon, Relative):
             return resize_each(direction, self.epsilon.share * call.input.spread())
-        return direction * self.epsilon if self.norm == "linf" else resize_each(direction, self.epsilon)
+        return (
+            direction * self.epsilon
+            if self.norm == "linf"
+            else resize_each(direction, self.epsilon)
+        )
 
 
 def _choose(kind: str, choice: str | Part, known: Mapping[str, Callable[[], Part]]) -> Part:

@@ -55,6 +55,9 @@ class SpectralMask(MaskSearch):
         self.steps, self.rate = steps, rate
         self.duals: dict[str, spectral.Dual] = {}
 
+    def extra_repr(self) -> str:
+        return f"steps={self.steps}, rate={self.rate}"
+
     def forward(self, clean: CleanPass) -> dict[str, Tensor]:
         weights = {n: at_least_float32(clean.call.weights.matrices[n]) for n in clean.dropped}
         duals = {name: self._dual(name, weight) for name, weight in weights.items()}
@@ -72,7 +75,9 @@ class SpectralMask(MaskSearch):
         if name not in self.duals:
             return spectral.Dual.start(weight)
         if len(self.duals[name].vector) != weight.numel() + 1:
-            raise ValueError(f"This loss holds the state of another model's {name!r}; make a new one.")
+            raise ValueError(
+                f"This loss holds the state of another model's {name!r}; make a new one."
+            )
         return spectral.Dual(*(part.to(weight) for part in self.duals[name]))
 
     def get_extra_state(self) -> dict[str, dict[str, Tensor]]:

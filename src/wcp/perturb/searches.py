@@ -38,6 +38,9 @@ class PowerSearch(Search):
             raise ValueError(f"steps must be zero or more; got {steps}.")
         self.steps = steps
 
+    def extra_repr(self) -> str:
+        return f"steps={self.steps}"
+
     def forward(self, clean: CleanPass) -> Perturbation:
         direction = clean.sized(clean.noise())
         for _ in range(self.steps):

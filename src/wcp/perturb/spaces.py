@@ -16,10 +16,10 @@ _SHORTEST_NORM = 1e-15
 class Relative:
     """A radius given as a share of the data's spread, or of the weights' norm."""
 
-    share: float
+    share: float | Tensor
 
     def __bool__(self) -> bool:
-        return self.share != 0
+        return isinstance(self.share, Tensor) or self.share != 0
 
 
 Radius = float | Relative

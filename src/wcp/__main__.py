@@ -1,0 +1,3 @@
+from wcp.cli import main
+
+main()

@@ -1,0 +1,52 @@
+"""The `wcp` command. Its modules import torch only once a command runs, so that help is instant."""
+
+import logging
+import os
+import signal
+import sys
+
+import typer
+
+from wcp.cli import demo, evaluate, export, predict, reproduce, suggest, train
+from wcp.cli.terminal import Notices, say
+from wcp.errors import TrainingError
+from wcp.progress import log, progress_bar
+
+app = typer.Typer(
+    help="Learn from a few labels and a pile of unlabeled data.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    demo.demo,
+    train.train,
+    predict.predict,
+    evaluate.evaluate,
+    suggest.suggest,
+    export.export,
+    reproduce.reproduce,
+):
+    app.command()(command)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    leader = os.environ.get("RANK", "0") == "0"
+    notices = Notices(logging.INFO if leader else logging.ERROR)
+    log.addHandler(notices)
+    log.setLevel(logging.INFO)
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.path.append(os.curdir)  # for a --method or --model in the working folder
+    try:
+        with progress_bar(leader):
+            app(arguments, prog_name="wcp")
+    except (ValueError, OSError, TrainingError, MemoryError) as error:
+        if os.environ.get("WCP_TRACEBACK"):
+            raise
+        say("Error: " + (" ".join(str(error).split()) or type(error).__name__), error=True)
+        sys.exit(1)
+    finally:
+        signal.signal(signal.SIGTERM, before)
+        log.removeHandler(notices)

@@ -1,0 +1,41 @@
+"""wcp demo"""
+
+from typing import Annotated
+
+import typer
+
+from wcp.cli.terminal import say
+
+LABELS = 50
+
+
+def demo(seed: Annotated[int, typer.Option(help="Picks the split and the labels.")] = 0) -> None:
+    """Learn handwritten digits from 50 labels. Needs no download."""
+    say(f"scikit-learn's digits: {LABELS} labels, the rest unlabeled, a quarter kept for testing.")
+    for name, error in demo_errors(seed).items():
+        say(f"{name:>36}: {error:5.1%} error")
+
+
+def demo_errors(seed: int) -> dict[str, float]:
+    import numpy as np
+    from sklearn.datasets import load_digits
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import train_test_split
+
+    from wcp import WCPClassifier
+    from wcp.data.labels import draw_labels
+
+    digits, numbers = load_digits(return_X_y=True)
+    X, X_test, y, y_test = train_test_split(
+        digits / 16, numbers, stratify=numbers, random_state=seed
+    )
+    kept = draw_labels(y, LABELS, seed)
+    few = np.full(len(y), -1)
+    few[kept] = y[kept]
+    alone = WCPClassifier(method="supervised", safeguard=False, random_state=seed)
+    models = {
+        "logistic regression, labels only": LogisticRegression(C=10).fit(X[kept], y[kept]),
+        "the same network, labels only": alone.fit(X, few),
+        "WCP, with the unlabeled digits": WCPClassifier(random_state=seed).fit(X, few),
+    }
+    return {name: 1 - model.score(X_test, y_test) for name, model in models.items()}

@@ -1,0 +1,41 @@
+"""wcp evaluate"""
+
+import json
+from typing import Annotated
+
+import typer
+
+from wcp.cli import terminal
+from wcp.cli.terminal import say
+
+
+def evaluate(
+    run: terminal.Run,
+    data: terminal.Data,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print JSON; `error` is a fraction.")
+    ] = False,
+    target: terminal.Target = None,
+    model: terminal.Model = None,
+    device: terminal.Device = None,
+) -> None:
+    """Compare a run's predictions with known labels."""
+    from wcp import load
+    from wcp.data.sources import gather, open_source
+    from wcp.scoring import score
+
+    classifier = load(run, model).set_params(device=device)
+    X, y = gather([open_source(data, "test")], target or classifier.target_)
+    scores = score(classifier.predict_proba(X), y, classifier.classes_, classifier.unlabeled)
+    if as_json:
+        say(json.dumps(scores))
+        return
+    skipped = f" ({scores['rows_skipped']:,} skipped)" if scores["rows_skipped"] else ""
+    say(f"Error: {scores['error']:.2%} on {scores['rows']:,} rows{skipped}.")
+    say(f"Balanced accuracy: {scores['balanced_accuracy']:.2%}.")
+    say(f"{'rows':>8} {'recall':>8} {'precision':>10}  class")
+    for item in scores["classes"]:
+        recall, precision = (
+            "-" if item[k] is None else f"{item[k]:.1%}" for k in ("recall", "precision")
+        )
+        say(f"{item['rows']:>8} {recall:>8} {precision:>10}  {item['class']}")

@@ -1,0 +1,25 @@
+"""wcp export"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wcp.cli import terminal
+from wcp.cli.terminal import say
+
+
+def export(
+    run: terminal.Run,
+    out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
+    overwrite: terminal.Overwrite = False,
+    model: terminal.Model = None,
+) -> None:
+    """Write a run as ONNX, with a description of its inputs beside it."""
+    from wcp import load
+    from wcp.export import companion_files
+
+    for path in (out, *companion_files(out)):
+        terminal.claim(path, overwrite)
+    load(run, model).export(out)
+    say(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")

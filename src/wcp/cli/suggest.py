@@ -1,0 +1,79 @@
+"""wcp suggest"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wcp.cli import terminal
+from wcp.cli.terminal import say
+
+
+def suggest(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="[RUN] DATA...",
+            help="A run, if there is one yet. Then the data, and any sheets already filled in.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(help="The sheet to write, such as next.csv.")],
+    count: Annotated[int, typer.Option(min=1, help="How many rows to pick.")] = 20,
+    target: terminal.Target = None,
+    unlabeled: terminal.Unlabeled = None,
+    ignore: terminal.Ignore = None,
+    encoder: terminal.Encoder = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    overwrite: terminal.Overwrite = False,
+    model: terminal.Model = None,
+    device: terminal.Device = None,
+) -> None:
+    """Pick the rows most worth labeling next. With no run, a first batch that covers the data."""
+    terminal.claim(out, overwrite, *paths)
+    from wcp import WCPClassifier, load, store
+    from wcp.data.images import is_image
+    from wcp.data.labels import is_unlabeled
+    from wcp.data.sources import GUESS, gather, open_source, sheet_of
+    from wcp.data.tables import write_table
+    from wcp.report import write_labeling_page
+
+    trained = (paths[0] / store.DESCRIPTION).exists()
+    if trained and len(paths) == 1:
+        raise typer.BadParameter("Name the data after the run.")
+    classifier = (
+        load(paths[0], model) if trained else WCPClassifier(encoder=encoder, unlabeled=None)
+    )
+    classifier.set_params(
+        device=device, random_state=seed, unlabeled=unlabeled or classifier.unlabeled
+    )
+    sources = [open_source(path, "train") for path in paths[trained:]]
+    X, y = gather(
+        sources,
+        target or getattr(classifier, "target_", None),
+        classifier.unlabeled,
+        need_target=False,
+    )
+    classifier.set_params(ignore=terminal.column_names(ignore, list(X.columns)))
+    page = out.with_suffix(".html") if X.iloc[:20, :200].map(is_image).any(axis=None) else None
+    if page:
+        terminal.claim(page, overwrite, *paths)
+
+    rows = classifier.suggest(X, y, count)
+    sheet = sheet_of(sources, str(y.name), rows)
+    if trained:
+        sheet.insert(0, GUESS, classifier.predict(X.iloc[rows]))
+    sheet.insert(0, y.name, None)
+    write_table(sheet, out)
+    say(
+        f"Wrote {len(sheet)} rows to {out}. Fill in its {y.name!r} column, and add it to `wcp train DATA`."
+    )
+    if page:
+        known = y[~is_unlabeled(y, classifier.unlabeled)].unique()
+        write_labeling_page(
+            page,
+            sheet,
+            X.iloc[rows],
+            getattr(classifier, "classes_", known),
+            f"{out.stem}-labeled.csv",
+        )
+        say(f"Or label them by their thumbnails in {page}.")

@@ -1,0 +1,78 @@
+"""What the commands share: printing, common options, and care for existing files."""
+
+import logging
+import re
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wcp.errors import InputError
+
+Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by wcp train.")]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a folder of images.")]
+Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of labels.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already at --out.")]
+Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. By default, the fastest.")]
+Model = Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own network.")]
+Encoder = Annotated[
+    str | None, typer.Option(help="A Hub name or folder; 'none' learns images from scratch.")
+]
+Ignore = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out; repeatable.")
+]
+Unlabeled = Annotated[
+    str | None, typer.Option(metavar="VALUE", help="What marks an unlabeled row, besides a blank.")
+]
+
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def say(line: str = "", error: bool = False) -> None:
+    """Print one line. Users' text may be in it, so control characters are spelled out."""
+    shown = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], line)
+    print(shown, file=sys.stderr if error else sys.stdout, flush=True)
+
+
+class Notices(logging.Handler):
+    """The library's log on standard error, each line once."""
+
+    def __init__(self, level: int) -> None:
+        super().__init__(level)
+        self._said: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (line := record.getMessage()) not in self._said:
+            self._said.add(line)
+            say(line, error=True)
+
+
+def claim(path: Path, overwrite: bool, *inputs: Path) -> None:
+    """Make sure, before the work, that writing `path` will succeed and will destroy nothing."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
+        raise InputError(f"{path} is an input. Write to another file.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Name another, or pass --overwrite.")
+    require_writable(path.parent)
+
+
+def require_writable(folder: Path) -> None:
+    import tempfile
+
+    try:
+        nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
+
+
+def column_names(options: list[str] | None, columns: list[str]) -> list[str]:
+    """The names in repeated or comma-separated options. A name may itself hold a comma."""
+    return [
+        name.strip()
+        for given in options or []
+        for name in ([given] if given in columns else given.split(","))
+    ]

@@ -1,0 +1,199 @@
+"""wcp train"""
+
+import ast
+import json
+import time as clock
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from wcp.cli import terminal
+from wcp.cli.terminal import say
+from wcp.errors import InputError
+from wcp.files import write_file
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from wcp import WCPClassifier
+
+REPORT, METRICS = "report.html", "metrics.jsonl"
+
+
+def train(
+    data: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="DATA...",
+            help="A table, or a folder of class folders. Then any more data, labeled or not, and "
+            "sheets from wcp suggest.",
+        ),
+    ],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="The folder to write.")],
+    target: terminal.Target = None,
+    unlabeled: terminal.Unlabeled = None,
+    ignore: terminal.Ignore = None,
+    test: Annotated[Path | None, typer.Option(help="Labeled data to score in the report.")] = None,
+    labels: Annotated[
+        int | None, typer.Option(metavar="N", help="Hide all but N labels, as an experiment.")
+    ] = None,
+    encoder: terminal.Encoder = None,
+    finetune: Annotated[bool, typer.Option("--finetune", help="Train the encoder itself.")] = False,
+    flip: Annotated[bool, typer.Option("--flip", help="Mirrored images keep their class.")] = False,
+    model: terminal.Model = None,
+    method: Annotated[
+        str | None, typer.Option(help="wcp, vat, supervised, …, or MODULE:CLASS.")
+    ] = None,
+    search: Annotated[
+        str | None, typer.Option(help="shared, power, power:STEPS, random or released.")
+    ] = None,
+    mask: Annotated[
+        str | None, typer.Option(help="Drop connections: shared, spectral or random.")
+    ] = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A method's setting, as in epsilon=10%."),
+    ] = None,
+    safeguard: Annotated[bool, typer.Option(help="Blend with a labels-only model.")] = True,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    steps: Annotated[
+        int | None, typer.Option(min=1, help="By default, more for more rows.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(help="A budget in place of --steps, such as 5m.")
+    ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on from the last checkpoint.")
+    ] = False,
+    checkpoint_every: Annotated[float | None, typer.Option(metavar="SECONDS", min=0)] = None,
+    overwrite: terminal.Overwrite = False,
+    tensorboard: Annotated[
+        bool, typer.Option("--tensorboard", help="Write its events too.")
+    ] = False,
+    device: terminal.Device = None,
+    compile: Annotated[bool | None, typer.Option(help="By default, only where it pays.")] = None,
+) -> None:
+    """Learn from labeled and unlabeled rows, and write a run with its report."""
+    started = clock.monotonic()
+    from wcp import WCPClassifier, store
+    from wcp.data.labels import question_marks
+    from wcp.data.sources import gather, open_source
+    from wcp.training import ranks
+    from wcp.training.checkpoints import checkpoint_files, discard_checkpoints
+
+    if resume and (out / store.DESCRIPTION).exists() and not checkpoint_files(out):
+        say(f"{out} is already finished.")
+        return
+    terminal.require_writable(out)
+    ours = [out / name for name in (store.DESCRIPTION, store.WEIGHTS, REPORT, METRICS)]
+    if not (overwrite or (resume and checkpoint_files(out))):
+        if checkpoint_files(out):
+            raise InputError(f"{out} holds an unfinished run. Pass --resume, or --overwrite.")
+        if taken := [path.name for path in ours if path.exists()]:
+            raise InputError(
+                f"{out} already holds {taken[0]}. Name another --out, or pass --overwrite."
+            )
+    events = _tensorboard_writer() if tensorboard else None
+
+    mark = None if unlabeled == "blank" else unlabeled
+    X, y = gather([open_source(path, "train") for path in data], target, mark)
+    if unlabeled is None:
+        question_marks(y)
+    if labels is not None:
+        y = _hide_labels(y, labels, mark, seed)
+    held_back = gather([open_source(test, "test")], str(y.name)) if test else None
+    classifier = WCPClassifier(
+        method=method,
+        search=_search(search),
+        mask=mask,
+        settings=dict(map(_setting, setting or [])),
+        steps=steps,
+        time=time,
+        model=model,
+        encoder=encoder,
+        finetune=finetune,
+        flip=flip,
+        ignore=terminal.column_names(ignore, list(X.columns)),
+        unlabeled=mark,
+        safeguard=safeguard,
+        device=device,
+        compile=compile,
+        checkpoints=out,
+        random_state=seed,
+    )
+    if checkpoint_every is not None:
+        classifier.set_params(checkpoint_every=checkpoint_every)
+
+    with ranks.joined():
+        leader = ranks.rank() == 0
+        if leader and not resume:
+            discard_checkpoints(out)
+        ranks.agreed(0)  # no rank may read a checkpoint that the first is about to discard
+        try:
+            classifier.fit(X, y)
+        except KeyboardInterrupt:
+            hint = " Go on by adding --resume." if checkpoint_files(out) else ""
+            say(f"Stopped.{hint}", error=True)
+            raise typer.Exit(130) from None
+    if leader:
+        classifier.save(out, overwrite=True)
+        scores = classifier.report(out / REPORT, X, y, held_back)
+        _write_metrics(classifier, out, events)
+        discard_checkpoints(out)
+        say(classifier.evidence_.verdict())
+        say(classifier.evidence_.decision())
+        if test and scores:
+            say(f"Test error: {scores['error']:.2%} on {scores['rows']:,} rows.")
+        seconds = clock.monotonic() - started
+        say(
+            f"Trained {classifier.n_iter_:,} steps in {seconds:.0f} s. Open {out / REPORT} for more."
+        )
+
+
+def _hide_labels(y: "pd.Series", count: int, mark: str | None, seed: int) -> "pd.Series":
+    from wcp.data.labels import draw_labels, encode_labels
+
+    kept = draw_labels(encode_labels(y.to_numpy(), mark)[1], count, seed)
+    return y.where(y.index.isin(kept), None)
+
+
+def _search(name: str | None) -> Any:
+    from wcp import PowerSearch
+
+    kind, _, steps = (name or "").partition(":")
+    return PowerSearch(int(steps)) if kind == "power" and steps.isdecimal() else name
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    from wcp import Relative
+
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"Write a setting as NAME=VALUE, not {text!r}.")
+    if value.endswith("%"):
+        share = float(value[:-1]) / 100
+        return name, Relative(share) if name.endswith("epsilon") else share
+    try:
+        return name, ast.literal_eval(
+            value.title() if value.lower() in ("true", "false") else value
+        )
+    except (ValueError, SyntaxError):
+        return name, value
+
+
+def _tensorboard_writer() -> Any:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError as error:
+        raise InputError("--tensorboard needs its package: pip install tensorboard.") from error
+    return SummaryWriter
+
+
+def _write_metrics(classifier: "WCPClassifier", out: Path, events: Any) -> None:
+    write_file(out / METRICS, "".join(json.dumps(point) + "\n" for point in classifier.history_))
+    if events is not None:
+        with events(out / "tensorboard") as writer:
+            for point in classifier.history_:
+                for name in point.keys() - {"step"}:
+                    writer.add_scalar(name, point[name], point["step"])

@@ -1,0 +1,1 @@
+"""Files to arrays: tables, images, text, benchmark sets, and augmentation."""

@@ -1,0 +1,213 @@
+"""What a cell means, however it is spelled: a number, a date, a category, or nothing."""
+
+import re
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from wcp.errors import InputError
+from wcp.progress import log
+
+_MISSING_MARKS = [
+    "",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "?",
+    "-",
+    "--",
+    "—",
+    "–",
+    ".",
+    "\\n",
+]
+_TRUTH = {"yes": "true", "no": "false"}
+_DECORATION = "[$€£¥₹%'’ \u00a0\u202f]|^(?:USD|EUR|GBP|CHF)|(?:USD|EUR|GBP|CHF)$"
+_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?:[ T,].*)?|(?:\w+,? )?(?:\d{1,2}\w{0,2}[-. ]+[A-Za-z]{3,9}|[A-Za-z]{3,9}\.? \d{1,2}\w{0,2})[-,. ]+\d{2,4}(?:[ ,].*)?"
+_DAY_OR_MONTH_FIRST = r"^(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}"
+# A column stays numbers or dates with up to this share of stray words in it.
+_STRAY_SHARE = 0.1
+
+
+def _number_pattern(decimal: str, thousands: str) -> str:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}]\d{{2,3}})*[{thousands}]\d{{3}})"
+    return rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def looks_numeric(cell: str) -> bool:
+    return any(re.fullmatch(pattern, cell.strip()) for pattern in _NUMBER.values())
+
+
+def is_missing_mark(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING_MARKS
+
+
+def spell(value: Any) -> str:
+    """A value as it would be typed: whole numbers have no ".0"."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Trimmed strings, with blanks missing."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(object).map(spell, na_action="ignore")
+    text = column.astype("string[pyarrow]").str.strip()
+    return text.mask(text == "")
+
+
+def present(column: pd.Series) -> pd.Series:
+    """`as_text`, with marks such as "NA" and "?" missing too."""
+    text = as_text(column)
+    return text.mask(text.str.lower().isin(_MISSING_MARKS))
+
+
+def sample(column: pd.Series, size: int = 1000) -> pd.Series:
+    """Cells that are not missing, from all along the column."""
+    column = column.dropna()
+    return column.iloc[:: max(1, len(column) // size)]
+
+
+def category_keys(column: pd.Series) -> pd.Series:
+    """The same key for cells that differ only in case and spacing. A missing cell's is ""."""
+    keys = present(column).str.normalize("NFC").str.lower().str.replace(r"\s+", " ", regex=True)
+    return keys.replace(_TRUTH).fillna("")
+
+
+def name_key(name: object) -> str:
+    """The same key for column names that differ only in case and spacing."""
+    return re.sub(r"[\s_-]+", "", str(name).casefold())
+
+
+def _undecorated(text: pd.Series) -> pd.Series:
+    text = text.str.replace(_DECORATION, "", regex=True).str.replace("−", "-")
+    return text.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)
+
+
+def _fits(text: pd.Series) -> dict[str, pd.Series]:
+    return {mark: text.str.fullmatch(pattern).fillna(False) for mark, pattern in _NUMBER.items()}
+
+
+def holds_numbers(cells: pd.Series) -> bool:
+    fits = _fits(_undecorated(cells))
+    return (fits["."] | fits[","]).mean() >= 1 - _STRAY_SHARE
+
+
+def _favoured_mark(cells: Iterable[pd.Series]) -> str | None:
+    fits = _fits(_undecorated(pd.concat([pd.Series([], dtype="string[pyarrow]"), *cells])))
+    lead = int(fits["."].sum()) - int(fits[","].sum())
+    return None if lead == 0 else "." if lead > 0 else ","
+
+
+def decimal_mark(table: pd.DataFrame) -> str | None:
+    """The decimal mark that the table's own numbers show, or else that its separator implies."""
+    spelled = [name for name, kind in table.dtypes.items() if isinstance(kind, pd.StringDtype)]
+    shown = _favoured_mark(as_text(table[name].iloc[:200]) for name in spelled[:200])
+    return shown or {",": ".", ";": ","}.get(table.attrs.get("separator"))
+
+
+def read_numbers(column: pd.Series, table_mark: str | None) -> np.ndarray:
+    """Float64, with NaN for what is missing. `table_mark` settles a spelling such as 1,234."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)
+    if table_mark != ",":
+        try:
+            return _cast(column if isinstance(column.dtype, pd.StringDtype) else as_text(column))
+        except pa.ArrowInvalid:
+            pass  # not every cell is a plain number
+    text = present(column)
+    bare = _undecorated(text)
+    fits = _fits(bare)
+    only = {mark: fits[mark] & ~fits[other] for mark, other in (".,", ",.")}
+    if only["."].any() and only[","].any():
+        first, second = (text[cells].iloc[0] for cells in only.values())
+        raise InputError(f"Column {column.name!r} mixes decimal marks, as in {first} and {second}.")
+    mark = next((mark for mark, cells in only.items() if cells.any()), table_mark)
+    if mark is None and (unclear := fits["."] & bare.str.contains(",").fillna(False)).any():
+        raise InputError(
+            f"In column {column.name!r}, {text[unclear].iloc[0]} could have a decimal comma or a "
+            "thousands separator. Save it with a decimal point and no separator."
+        )
+    mark = mark or "."
+    _report_strays(text, fits[mark], "numbers")
+    plain = (
+        bare.where(fits[mark]).str.replace("," if mark == "." else ".", "").str.replace(",", ".")
+    )
+    return _cast(plain) / np.where(text.str.endswith("%").fillna(False), 100, 1)
+
+
+def _cast(text: pd.Series) -> np.ndarray:
+    return np.asarray(pa.array(text).cast(pa.float64()))
+
+
+def _report_strays(text: pd.Series, understood: pd.Series, kind: str) -> None:
+    strays = text[text.notna() & ~understood]
+    if len(strays) > max(1, text.count() / 2):
+        raise InputError(f"Column {text.name!r} should hold {kind}, but has {strays.iloc[0]!r}.")
+    if len(strays):
+        log.warning(
+            f"Column {text.name!r} holds {kind}; {len(strays)} other cell(s), such as "
+            f"{strays.iloc[0]!r}, count as missing."
+        )
+
+
+def holds_dates(cells: pd.Series) -> bool:
+    if cells.str.fullmatch(_DATE).mean() < 1 - _STRAY_SHARE:
+        return False
+    return _parse_dates(cells.iloc[:50], False).notna().mean() >= 1 - _STRAY_SHARE
+
+
+def day_comes_first(column: pd.Series, known: bool | None = None) -> bool | None:
+    """How to read 01/02/2024, going by the column's other dates; None if it has none like it."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return None
+    text = as_text(column).drop_duplicates()
+    parts = text.str.extract(_DAY_OR_MONTH_FIRST).dropna().astype(int)
+    day_first, month_first = bool((parts[0] > 12).any()), bool((parts[1] > 12).any())
+    unclear = text[parts.index[parts[0] != parts[1]]]
+    if day_first != month_first:
+        return day_first
+    if unclear.empty or (known is not None and not day_first):
+        return known
+    if not day_first and "." in unclear.iloc[0][:3]:
+        return True  # nobody writes month.day.year
+    raise InputError(
+        f"In column {column.name!r}, dates such as {unclear.iloc[0]} could have the day or the month "
+        "first. Write them as YYYY-MM-DD."
+    )
+
+
+def read_dates(column: pd.Series, day_first: bool | None) -> np.ndarray:
+    """Per row: days since 1970, day of the week, and month."""
+    if pd.api.types.is_datetime64_any_dtype(column):
+        dates = pd.to_datetime(column, utc=True)
+    else:
+        text = present(column)
+        dates = _parse_dates(text, bool(day_comes_first(column, day_first)))
+        _report_strays(text, dates.notna(), "dates")
+    days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
+    return np.stack([part.to_numpy(float) for part in (days, dates.dt.weekday, dates.dt.month)], 1)
+
+
+def _parse_dates(text: pd.Series, day_first: bool) -> pd.Series:
+    # `dayfirst` would also swap the fields of 2024-01-02, so those dates are read apart.
+    year_first = text.str.match(r"\d{4}").fillna(False)
+    with warnings.catch_warnings(action="ignore"):
+        iso, others = (
+            pd.to_datetime(
+                text.where(rows), format="mixed", dayfirst=swap, utc=True, errors="coerce"
+            )
+            for rows, swap in ((year_first, False), (~year_first, day_first))
+        )
+    return iso.dt.as_unit("us").where(year_first, others.dt.as_unit("us"))

@@ -1,0 +1,1 @@
+"""From prepared arrays to a calibrated model, with the evidence for it."""

@@ -1,0 +1,45 @@
+"""What the held-out labels say about a fit."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Errors on labels that were held out, weighted to the pool's estimated class mix.
+
+    They are None where no label could be held out, or no labels-only model was trained.
+    """
+
+    held_out: int
+    network_error: float | None
+    labels_only_error: float | None
+    gain_standard_error: float | None  # of `labels_only_error - network_error`, paired
+    network_share: float  # its weight in the blend that predicts
+    class_mix: list[float]
+
+    def verdict(self) -> str:
+        """Whether the unlabeled data helped, and how sure that is, in plain words."""
+        if self.network_error is None:
+            return (
+                "No label could be held out, so the error is unknown. Label two or more per class."
+            )
+        measured = f"{self.network_error:.1%} error on {self.held_out} held-out labels"
+        if self.labels_only_error is None or self.gain_standard_error is None:
+            return f"The network made {measured}; nothing was trained to compare it with."
+        gain, margin = self.labels_only_error - self.network_error, 2 * self.gain_standard_error
+        if abs(gain) > margin:
+            answer = "The unlabeled data helped" if gain > 0 else "The unlabeled data did not help"
+        else:
+            answer = "It is too close to tell whether the unlabeled data helped"
+        return (
+            f"{answer}: {measured}, against {self.labels_only_error:.1%} from the labels alone "
+            f"(a gain of {100 * gain:.1f} ± {100 * margin:.1f} points, at 95%)."
+        )
+
+    def decision(self) -> str:
+        """Which model predicts."""
+        if self.network_share == 1:
+            return "Kept the network."
+        if self.network_share == 0:
+            return "Kept the labels-only model."
+        return f"Blended the two, with {self.network_share:.0%} of the weight on the network."

@@ -1,0 +1,15 @@
+"""Which labels are held out from whom."""
+
+import torch
+from torch import Tensor
+
+NEVER_HELD_OUT = -1
+
+
+def assign_folds(codes: Tensor, count: int) -> Tensor:
+    """A fold for each label, with every class dealt round the folds. A lone label is always kept."""
+    shuffled = torch.randperm(len(codes))
+    order = shuffled[codes[shuffled].argsort(stable=True)]
+    folds = torch.empty_like(codes)
+    folds[order] = torch.arange(len(codes)) % count
+    return torch.where(codes.bincount()[codes] > 1, folds, NEVER_HELD_OUT)

@@ -1,0 +1,80 @@
+"""A linear map, learnt without labels, to coordinates in which near means alike."""
+
+import torch
+from torch import Tensor
+
+from wcp.models.fitted import Fitted
+
+NARROW = 64  # columns
+WIDEST = 256
+VARIANCE_KEPT = 0.9
+_SAMPLE = 10_000
+
+
+class Projection(Fitted):
+    """Wide data keeps its leading principal components; narrow data is evened out locally."""
+
+    centre: Tensor
+    matrix: Tensor
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (rows - self.centre) @ self.matrix
+
+    @classmethod
+    def fit(cls, rows: Tensor) -> "Projection":
+        sample = rows[torch.randperm(len(rows))[:_SAMPLE]]
+        centre = sample.mean(0)
+        sample = sample - centre
+        matrix = _components(sample) if rows.shape[1] >= NARROW else _local_whitening(sample)
+        size = (sample @ matrix).square().mean().sqrt()
+        return cls(centre=centre, matrix=matrix / torch.where(size > 0, size, 1))
+
+
+def _components(sample: Tensor) -> Tensor:
+    _, singular, directions = torch.svd_lowrank(sample, q=min(WIDEST, *sample.shape))
+    explained = singular.square().cumsum(0) / sample.square().sum()
+    return directions[:, : max(NARROW, int((explained < VARIANCE_KEPT).sum()))]
+
+
+def _local_whitening(sample: Tensor) -> Tensor:
+    """Shrinks the directions in which neighbours differ, since those seldom part the classes.
+
+    With more columns the quiet directions are more often noise, so the effect fades to none.
+    """
+    columns = sample.shape[1]
+    caution = max(0.05, (columns / NARROW) ** 2)
+    matrix = identity = torch.eye(columns)
+    for _ in range(2):
+        neighbours, _ = nearest_neighbours(sample @ matrix, 10)
+        steps = (sample[:, None] - sample[neighbours]).flatten(0, 1)
+        variances, directions = torch.linalg.eigh((steps.T @ steps).double())
+        if not variances.mean() > 0:
+            return identity
+        matrix = (
+            directions
+            / (variances / variances.mean()).lerp(torch.ones(()).double(), caution).sqrt()
+        ).float()
+    return matrix
+
+
+def nearest_neighbours(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each row's nearest others and their squared distances, exactly, nearest first."""
+    wanted = min(count + 1, len(rows))
+    # The nearest k lie in the k groups with the nearest members, and a maximum is far cheaper
+    # than a selection.
+    group = max(1, min(32, len(rows) // (4 * wanted)))
+    padding = -len(rows) % group
+    half_norms = torch.cat([rows.square().sum(1) / 2, torch.full((padding,), torch.inf)])
+    others = torch.cat([rows, rows.new_zeros(padding, rows.shape[1])]).T.contiguous()
+    groups = others.shape[1] // group
+    found = torch.empty(len(rows), wanted, dtype=torch.long)
+    scores = torch.empty(min(128, len(rows)), others.shape[1])
+    for block, places in zip(rows.split(len(scores)), found.split(len(scores)), strict=True):
+        closeness = torch.addmm(half_norms, block, others, beta=-1, out=scores[: len(block)])
+        closeness = closeness.view(len(block), group, groups)
+        best = closeness.amax(1).topk(wanted, sorted=False).indices
+        inner = closeness.take_along_dim(best[:, None], 2).flatten(1).topk(wanted).indices
+        places.copy_(inner // wanted * groups + best.gather(1, inner % wanted))
+    found = found[:, 1:]
+    distances = [(rows - rows[column]).square().sum(1) for column in found.T]
+    return found, torch.stack(distances, 1)

@@ -1,0 +1,89 @@
+"""What the estimator and the command do when told nothing. docs/benchmarks.md has the evidence."""
+
+from dataclasses import replace
+
+from wcp.perturb import Relative
+from wcp.recipes import Recipe, Schedule
+
+# Tables and embeddings: a committee of small networks, each blind to one fold of the labels.
+MEMBERS = 5
+HIDDEN = (256, 128)
+
+_SMOOTHING = {"epsilon": Relative(0.18), "ramp": 0.3}
+_CLUSTERING = {**_SMOOTHING, "entropy": 0.3, "balance": 1.0}
+_NOISY = {"noise": 0.5, "weight": 10.0}
+
+VECTORS = Recipe(
+    Schedule(steps=2000, rate=0.01, weight_decay=0.1),
+    labeled_batch=48,
+    unlabeled_batch=256,
+    method="wcp",
+    settings={
+        "wcp": {**_CLUSTERING, "drop_ratio": 0.0},
+        "vat_entropy": _CLUSTERING,
+        "vat": _SMOOTHING,
+        "random": _SMOOTHING,
+        "pi": _NOISY,
+        "temporal_ensembling": _NOISY,
+        "mean_teacher": {**_NOISY, "decay": 0.99},
+        "softmatch": {"decay": 0.99},
+    },
+)
+
+# Images from scratch. Up to this side they are taken for benchmark-like thumbnails, not photos.
+THUMBNAIL_SIDE = 64
+
+PIXELS = Recipe(
+    Schedule(steps=3000, rate=0.004, warm_up=0.03, decay_from=0.4, weight_decay=0.1, averaged=0.02),
+    labeled_batch=32,
+    unlabeled_batch=96,
+    method="wcp_match",
+    settings={
+        "wcp_match": {"decay": 0.99, "ramp": 0.1, "drop_ratio": 0.0},
+        "softmatch": {"decay": 0.99, "ramp": 0.1},
+        "fixmatch": {"ramp": 0.1},
+        "wcp": _CLUSTERING,
+        "vat_entropy": _CLUSTERING,
+        "vat": _SMOOTHING,
+    },
+)
+
+PIXELS_ON_GPU = replace(PIXELS, labeled_batch=128, unlabeled_batch=512).lasting(20_000)
+
+# A user's own module on vectors, with no augmentation to lean on.
+OWN_MODEL = Recipe(
+    Schedule(steps=1500, rate=0.002),
+    labeled_batch=64,
+    unlabeled_batch=256,
+    method="wcp",
+    settings=VECTORS.settings,
+)
+
+FINETUNE = Recipe(
+    Schedule(steps=300, rate=5e-5, warm_up=0.1, weight_decay=0.01),
+    labeled_batch=16,
+    unlabeled_batch=16,
+    method="wcp",
+    settings={
+        "wcp": {
+            "epsilon": Relative(0.05),
+            "weight_epsilon": Relative(1e-4),
+            "drop_ratio": 0.0,
+            "entropy": 0.1,
+            "ramp": 0.3,
+        }
+    },
+)
+
+TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+IMAGE_ENCODER = "facebook/dinov2-small"
+
+
+def steps_for(recipe: Recipe, rows: int) -> int:
+    """The recipe's steps at 50,000 rows or more, and fewer for fewer, by the square root."""
+    return round(recipe.schedule.steps * min(1.0, max(0.05, (rows / 50_000) ** 0.5)))
+
+
+def convnet_width(channels: int, on_accelerator: bool) -> int:
+    """Colour images need more filters than grey ones, and a GPU has time for many more."""
+    return (128 if on_accelerator else 32) // (1 if channels > 1 else 2)

@@ -1,0 +1,202 @@
+"""What the pages say. The templates escape every value, so users' text stays text."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+import torch
+
+from wcp.data.cells import spell
+from wcp.data.images import decode_all
+from wcp.data.labels import UNLABELED, codes_of
+from wcp.data.preparation import Examples, as_examples
+from wcp.data.tables import escaped
+from wcp.files import write_file
+from wcp.models.blend import NETWORK, Network
+from wcp.models.encoders import ImageEncoder, load_encoder
+from wcp.report import pictures
+from wcp.scoring import score
+from wcp.suggestions import Pool
+from wcp.training.batches import apply
+from wcp.training.runtime import Runtime
+
+if TYPE_CHECKING:
+    from wcp.estimator import WCPClassifier
+
+_SAMPLE = 1000
+_COSTLY_SAMPLE = 100  # where each row is a pass through a fine-tuned encoder
+_MAP_POINTS = 600
+_SHOWN = 8
+_MOST_CLASSES_IN_MATRIX = 30
+
+
+def _render(template: str, path: Path, **values: Any) -> None:
+    loader = jinja2.PackageLoader("wcp.report")
+    pages = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    pages.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
+    write_file(path, pages.get_template(template).render(colour=pictures.colour, **values))
+
+
+def write_report(
+    classifier: "WCPClassifier", path: Path, X: Any, y: Any, test: tuple[Any, Any] | None
+) -> dict[str, Any] | None:
+    """Write the page, and return the scores that it shows."""
+    examples, labels, classes = as_examples(X), np.asarray(y, dtype=object), classifier.classes_
+    codes = codes_of(labels, classes, classifier.unlabeled)
+    preparation, runtime = classifier.preparation_, Runtime.pick(classifier.device)
+    table = (
+        pd.DataFrame(index=range(len(codes)))
+        if preparation.kind == "raw"
+        else preparation.table(examples)
+    )
+    held_out = getattr(classifier, "held_out_", pd.DataFrame())
+    scores = None
+    if test is not None:
+        scores = score(classifier.predict_proba(test[0]), test[1], classes, classifier.unlabeled)
+    elif len(held_out):
+        scores = score(held_out.to_numpy(), labels[held_out.index], classes, classifier.unlabeled)
+
+    with runtime.seeded("report"):
+        size = _COSTLY_SAMPLE if classifier.design_["kind"] == "finetuned" else _SAMPLE
+        rows = _sample(codes, size)
+        inputs, unreadable = preparation(_take(examples, rows), runtime.device)
+        readable = np.delete(np.arange(len(rows)), list(unreadable))
+        pool = Pool(
+            inputs, preparation.view(), runtime.device, classifier.blend_.to(runtime.device)
+        )
+        probabilities = apply(classifier.blend_, inputs, pool.view, runtime.device).numpy()
+        is_labeled = codes[rows] != UNLABELED
+        unlabeled = readable[~is_labeled[readable]] if not is_labeled[readable].all() else readable
+        fragile = unlabeled[pool.fragility(unlabeled).argsort(descending=True)[:_SHOWN].tolist()]
+        mapped = readable[:_MAP_POINTS]
+        places = pictures.flat_map(pool.coordinates(mapped).numpy())
+        perturbed = _perturbed_image(classifier, table, rows[fragile[0]])
+
+    guesses = probabilities.argmax(1)
+    names = [spell(name) for name in classes]
+    known = codes[(codes != UNLABELED) & (codes < len(classes))]
+    shown_codes = np.where(is_labeled, codes[rows], guesses)
+    _render(
+        "report.html",
+        path,
+        evidence=classifier.evidence_,
+        names=names,
+        labeled=len(known),
+        unlabeled=classifier.n_unlabeled_,
+        steps=classifier.n_iter_,
+        scores=scores,
+        tested=test is not None,
+        mistakes=scores and _commonest_mistakes(scores),
+        curves={key: _curve(classifier.history_, key) for key in ("loss", "rate")},
+        label_mix=np.bincount(known, minlength=len(classes)) / len(known),
+        predicted_mix=np.bincount(guesses[unlabeled], minlength=len(classes)) / len(unlabeled),
+        sampled=len(unlabeled),
+        points=[
+            (*place, shown_codes[i], is_labeled[i]) for place, i in zip(places, mapped, strict=True)
+        ][::-1],
+        doubted=_doubted_labels(table, held_out, codes, names),
+        fragile=[
+            {**preview, "says": f"{names[guesses[i]]}, {probabilities[i].max():.0%}"}
+            for i, preview in zip(fragile, pictures.previews(table, rows[fragile]), strict=True)
+        ],
+        perturbed=perturbed,
+    )
+    return scores
+
+
+def _sample(codes: np.ndarray, size: int) -> np.ndarray:
+    """Some labeled rows, then unlabeled ones."""
+    shuffled = torch.randperm(len(codes)).numpy()
+    unlabeled = shuffled[codes[shuffled] == UNLABELED][:size]
+    labeled = shuffled[codes[shuffled] != UNLABELED][: max(size // 5, size - len(unlabeled))]
+    return np.concatenate([labeled, unlabeled])
+
+
+def _take(examples: Examples, rows: np.ndarray) -> Examples:
+    return examples.iloc[rows] if isinstance(examples, pd.DataFrame) else examples[rows]
+
+
+def _curve(history: list[dict[str, float]], key: str) -> dict[str, Any]:
+    steps, values = np.array([(point["step"], point[key]) for point in history]).T
+    top = values.max() if values.max() > 0 else 1.0
+    return {"top": top, "points": zip(steps / steps[-1], values / top, strict=True)}
+
+
+def _commonest_mistakes(scores: dict[str, Any]) -> list[tuple[str, str, int]] | None:
+    """What stands in for a confusion matrix that is too large to read."""
+    if len(scores["classes"]) <= _MOST_CLASSES_IN_MATRIX:
+        return None
+    counts, names = np.array(scores["confusion"]), [item["class"] for item in scores["classes"]]
+    np.fill_diagonal(counts, 0)
+    given, guessed = np.unravel_index(np.argsort(-counts, axis=None)[:15], counts.shape)
+    return [
+        (names[a], names[b], counts[a, b])
+        for a, b in zip(given, guessed, strict=True)
+        if counts[a, b]
+    ]
+
+
+def _doubted_labels(
+    table: pd.DataFrame, held_out: pd.DataFrame, codes: np.ndarray, names: list[str]
+) -> list[dict[str, Any]]:
+    """Labels that a model which never saw them finds far less likely than another class."""
+    if held_out.empty:
+        return []
+    probabilities, rows = held_out.to_numpy(), held_out.index.to_numpy()
+    odds = probabilities[np.arange(len(rows)), codes[rows]] / probabilities.max(1)
+    worst = [place for place in odds.argsort()[:_SHOWN] if odds[place] < 0.25]
+    return [
+        {
+            **preview,
+            "says": f"labeled {names[codes[rows[place]]]}; looks like "
+            f"{names[probabilities[place].argmax()]}, {probabilities[place].max():.0%}",
+        }
+        for place, preview in zip(worst, pictures.previews(table, rows[worst]), strict=True)
+    ]
+
+
+def _perturbed_image(
+    classifier: "WCPClassifier", table: pd.DataFrame, row: int
+) -> list[tuple[str, str]]:
+    """An image, its worst-case change magnified, and their sum, each with a caption."""
+    preparation, network = classifier.preparation_, classifier.blend_.experts[NETWORK]
+    assert isinstance(network, Network)
+    if [column.kind for column in preparation.columns] != ["image"]:
+        return []
+    column, device = preparation.columns[0], classifier.blend_.weights.device
+    body, shape = network.body, tuple(preparation.shape)
+    if preparation.kind == "features":
+        encoder = load_encoder(column.encoder)
+        assert isinstance(encoder, ImageEncoder)
+        body, shape = torch.nn.Sequential(encoder.to(device), network.prepare, body), encoder.shape
+    pixels, _ = decode_all([table[column.name][row]], (shape[0], shape[1], shape[2]), quiet=True)
+    image = torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255
+    change = Pool.worst_case(body, image)
+    with torch.no_grad():
+        before, after = (
+            f"{spell(classifier.classes_[p.argmax()])}, {p.max():.0%}"
+            for p in body(torch.cat([image, image + change])).softmax(1).cpu().numpy()
+        )
+    magnified = 0.5 + change / (6 * change.std()).clamp_min(1e-12)
+    panels = (image, before), (magnified, "the change, magnified"), (image + change, after)
+    return [(pictures.tensor_uri(panel[0]), caption) for panel, caption in panels]
+
+
+def write_labeling_page(
+    path: Path, sheet: pd.DataFrame, examples: pd.DataFrame, classes: Sequence[Any], file_name: str
+) -> None:
+    """Thumbnails of a suggestion sheet's `examples`, on which to fill in its first column."""
+    cells = sheet.apply(escaped).astype("string").fillna("")
+    header = escaped(pd.Series(sheet.columns, dtype="string")).tolist()
+    _render(
+        "labeling.html",
+        path,
+        previews=pictures.previews(examples, range(len(examples))),
+        classes=[spell(name) for name in classes],
+        sheet={"name": file_name, "rows": [header, *cells.to_numpy().tolist()]},
+    )

@@ -1,0 +1,219 @@
+"""One cell of a table: select on validation data, retrain on everything, test the final model."""
+
+import copy
+import hashlib
+import json
+import shutil
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from wcp.data.augment import ImageViews, noisy_rows
+from wcp.data.benchmark_sets import DATA_SETS, ImageSet
+from wcp.data.labels import draw_labels
+from wcp.data.whitening import fit_zca
+from wcp.files import write_file
+from wcp.fitting.class_mix import label_mix
+from wcp.fitting.job import Job
+from wcp.models.architectures import build_network
+from wcp.models.projection import Projection
+from wcp.plugins import look_up
+from wcp.progress import log
+from wcp.recipes.papers import Setup
+from wcp.reproduce.tables import ALL, Row, Settings
+from wcp.training.batches import TrainingSet, apply
+from wcp.training.checkpoints import Checkpoints
+from wcp.training.loop import Trainer
+from wcp.training.runtime import Runtime
+
+_VALIDATION_SHARE = 0.2
+_SELECTION_SEED = 1000  # apart from the seeds that are reported
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the user chose for a whole table."""
+
+    out: Path
+    runtime: Runtime
+    seeds: int
+    variant: str = "released"
+    steps: int | None = None
+    select: bool = True
+    folder: Path | None = None
+    data_set: str | None = None
+    model: str | None = None
+
+
+@dataclass
+class Cell:
+    row: Row
+    labels: int
+    setup: Setup
+    conditions: Conditions
+
+    def __post_init__(self) -> None:
+        setup = self.setup.using(self.setup.recipe.method, **self.row.settings)
+        setup = setup.scheduled(steps=self.conditions.steps or setup.recipe.schedule.steps)
+        self.setup = replace(setup, data_set=self.conditions.data_set or setup.data_set)
+        self.candidates = self.row.candidates if self.conditions.select else self.row.candidates[:1]
+        bfloat16 = self.conditions.runtime.bfloat16 and setup.bfloat16
+        self._runtime = replace(self.conditions.runtime, bfloat16=bfloat16)
+
+    @cached_property
+    def described(self) -> dict[str, Any]:
+        """Everything that decides the result. Cells that agree on it share their runs."""
+        recipe = self.setup.recipe
+        facts = {
+            "data": self.setup.data_set,
+            "data_digest": _digest(self._data),
+            "scaling": self.setup.scaling,
+            "labels": self.labels,
+            "model": self.conditions.model,
+            "method": recipe.method,
+            "settings": recipe.method_settings,
+            "candidates": self.candidates,
+            "batch": [recipe.labeled_batch, recipe.unlabeled_batch],
+            "schedule": asdict(recipe.schedule),
+            "precision": "bfloat16" if self._runtime.bfloat16 else "float32",
+        }
+        return json.loads(json.dumps(facts, default=repr))
+
+    @cached_property
+    def _path(self) -> Path:
+        key = hashlib.sha256(json.dumps(self.described, sort_keys=True).encode()).hexdigest()[:16]
+        return self.conditions.out / "cells" / f"{key}.json"
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        if self._path.exists():
+            return json.loads(self._path.read_bytes())
+        return {**self.described, "validation_errors": [], "runs": {}}
+
+    @property
+    def pending_runs(self) -> int:
+        seeds = sum(str(seed) not in self.record["runs"] for seed in range(self.conditions.seeds))
+        trials = len(self.candidates) - len(self.record["validation_errors"])
+        return seeds + (trials if len(self.candidates) > 1 else 0)
+
+    def complete(self) -> None:
+        """Make the runs that are missing, keeping each as soon as it ends."""
+        errors = self.record["validation_errors"]
+        while len(self.candidates) > 1 and len(errors) < len(self.candidates):
+            errors.append(self._run(self.candidates[len(errors)], _SELECTION_SEED, True)["error"])
+            self._keep()
+        chosen = errors.index(min(errors)) if errors else 0
+        self.record["selected"] = self.described["candidates"][chosen]
+        for seed in range(self.conditions.seeds):
+            if str(seed) not in self.record["runs"]:
+                run = self.record["runs"][str(seed)] = self._run(
+                    self.candidates[chosen], seed, False
+                )
+                self._keep()
+                log.info(
+                    f"{self.row.title}, {self.labels or 'all'} labels, seed {seed}: {run['error']:.2%}"
+                )
+
+    def seconds_per_step(self) -> float:
+        data, _, _ = self._split(0, False)
+        return self._trainer(self.candidates[0], data, Job(self._runtime, 0)).seconds_per_step(0.2)
+
+    def _keep(self) -> None:
+        write_file(self._path, json.dumps(self.record))
+        shutil.rmtree(self._path.with_suffix(""), ignore_errors=True)  # the run's checkpoint
+
+    @property
+    def _data(self) -> ImageSet:
+        return _load(self.setup.data_set, self.conditions.folder)
+
+    def _split(self, seed: int, validating: bool) -> tuple[TrainingSet, Tensor, Tensor]:
+        """The training set, and the inputs and labels on which to score it."""
+        inputs, labels, scored_inputs, scored_labels = _scaled(
+            self.setup.data_set, self.conditions.folder, self.setup.scaling, validating
+        )
+        kept = torch.arange(len(labels))
+        if self.labels != ALL:
+            kept = torch.from_numpy(draw_labels(labels.numpy(), self.labels, seed))
+        codes = torch.full_like(labels, -1).index_copy_(0, kept, labels[kept])
+        view = ImageViews(self.setup.shift, self.setup.flip) if inputs.ndim == 4 else noisy_rows
+        prior = label_mix(labels[kept], int(labels.max()) + 1)
+        return TrainingSet(inputs, codes, [kept], prior, view), scored_inputs, scored_labels
+
+    def _trainer(self, settings: Settings, data: TrainingSet, job: Job) -> Trainer:
+        shape, classes = data.view(data.inputs[:1], "plain").shape[1:], len(data.class_prior)
+        recipe = self.setup.recipe.using(**settings)
+        with job.runtime.seeded(job.seed):
+            if self.conditions.model is None:
+                model = self.setup.network(shape, classes)
+            else:
+                model = build_network(
+                    {"kind": "own", "shape": shape, "classes": classes}, self.conditions.model
+                )
+        if not set(recipe.method_settings.get("drop_layers", ())) <= set(
+            dict(model.named_modules())
+        ):
+            log.warning("The model lacks CNN-13's layer names; its middle layer drops connections.")
+            recipe = recipe.using(drop_layers=None)
+        return job.trainer("training", model, data, copy.deepcopy(recipe))
+
+    def _run(self, settings: Settings, seed: int, validating: bool) -> dict[str, Any]:
+        data, inputs, labels = self._split(seed, validating)
+        folder = (
+            self._path.with_suffix("")
+            / hashlib.sha256(repr((seed, settings)).encode()).hexdigest()[:8]
+        )
+        job = Job(self._runtime, seed, checkpoints=Checkpoints(folder, {}))
+        trainer = self._trainer(settings, data, job)
+        start, resumed_at = time.perf_counter(), trainer.done
+        trainer.run("training", job.checkpoints)
+        seconds = (time.perf_counter() - start) / max(1, trainer.done - resumed_at)
+        guesses = apply(trainer.result(), inputs, data.view, self._runtime.device).argmax(1)
+        return {
+            "error": (guesses != labels).double().mean().item(),
+            "seconds_per_step": seconds,
+            "labeled_rows": "all" if self.labels == ALL else data.labeled[0].tolist(),
+        }
+
+
+@lru_cache(maxsize=1)
+def _load(name: str, folder: Path | None) -> ImageSet:
+    return ImageSet(*look_up("data set", name, DATA_SETS)(folder))
+
+
+def _digest(data: ImageSet) -> str:
+    parts = (tensor[:: max(1, len(tensor) // 500)].contiguous().numpy() for tensor in data)
+    return hashlib.sha256(
+        repr([t.shape for t in data]).encode() + b"".join(p.tobytes() for p in parts)
+    ).hexdigest()[:16]
+
+
+@lru_cache(maxsize=2)
+def _scaled(name: str, folder: Path | None, scaling: str, validating: bool) -> ImageSet:
+    """The scaled data. When `validating`, a fifth of the training set takes the test set's place."""
+    data = _load(name, folder)
+    if validating:
+        order = torch.randperm(len(data.train_labels), generator=torch.Generator().manual_seed(0))
+        aside, rest = order.tensor_split([round(_VALIDATION_SHARE * len(order))])
+        data = ImageSet(*(part[rows] for rows in (rest, aside) for part in data[:2]))
+    scale = _SCALINGS[scaling](data.train_images)
+    return data._replace(train_images=scale(data.train_images), test_images=scale(data.test_images))
+
+
+def _fit_projection(images: Tensor) -> Callable[[Tensor], Tensor]:
+    with Runtime.pick("cpu").seeded("projection"):
+        projection = Projection.fit(images.flatten(1).float())
+    return lambda batch: projection(batch.flatten(1).float())
+
+
+_SCALINGS: Mapping[str, Callable[[Tensor], Callable[[Tensor], Tensor]]] = {
+    "zca": fit_zca,
+    "projected": _fit_projection,
+    "centred": lambda _: lambda batch: batch / 255 - 0.5,
+    "unit": lambda _: lambda batch: batch,  # the view turns bytes into 0 to 1
+}

@@ -1,0 +1,146 @@
+"""Arrays to batches. A batch depends on the seed and the step alone, so there is no state to save."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from wcp.methods import Batch
+from wcp.recipes import Recipe
+from wcp.training import ranks
+from wcp.training.runtime import seed_of
+
+# Larger data stays in host memory, or on disk if it is mapped, and travels batch by batch.
+_RESIDENT_BYTES = 4 << 30
+
+# Stored rows to model inputs, as a "plain", "weak" or "strong" view.
+View = Callable[[Tensor, str], Tensor]
+
+
+def as_stored(rows: Tensor, kind: str) -> Tensor:
+    return rows
+
+
+@dataclass(frozen=True)
+class Hints:
+    """Soft guesses that stand in for labels early on, and then fade to a light anchor."""
+
+    rows: Tensor
+    guesses: Tensor  # [member, row, class]
+
+    @staticmethod
+    def weight(progress: float) -> float:
+        return max(0.1, 1 - progress / 0.2)
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    """`inputs` with their class `codes`, of which each member of the model sees its `labeled` rows."""
+
+    inputs: Tensor
+    codes: Tensor
+    labeled: Sequence[Tensor]
+    class_prior: Tensor
+    view: View = as_stored
+    hints: Hints | None = None
+
+    def outputs(
+        self, model: Callable[[Tensor], Tensor], rows: Tensor, device: torch.device
+    ) -> Tensor:
+        return apply(model, self.inputs[rows], self.view, device)
+
+
+@torch.no_grad()
+def apply(
+    model: Callable[[Tensor], Tensor], inputs: Tensor, view: View, device: torch.device
+) -> Tensor:
+    """`model`'s outputs for stored `inputs`, a batch at a time, gathered on the CPU."""
+    if len(inputs) == 0:
+        return apply(model, inputs.new_ones(1, *inputs.shape[1:]), view, device)[:0]
+    tokens = inputs.ndim == 2 and not inputs.is_floating_point()
+    size = 32 if tokens else min(1024, max(4, 400_000 // inputs[0].numel()))
+    return torch.cat(
+        [model(view(part.to(device), "plain")).float().cpu() for part in inputs.split(size)]
+    )
+
+
+class Batches:
+    """Each rank takes its share of the same global batch."""
+
+    def __init__(
+        self,
+        data: TrainingSet,
+        recipe: Recipe,
+        views: Sequence[str],
+        device: torch.device,
+        seed: int,
+    ) -> None:
+        self._view, self._views, self._device = data.view, views, device
+        self._inputs = (
+            data.inputs.to(device) if data.inputs.nbytes <= _RESIDENT_BYTES else data.inputs
+        )
+        self._codes = data.codes.to(device)
+        self._labeled = _Shuffle(data.labeled, recipe.labeled_batch, device, (seed, "labeled"))
+        pools = [torch.arange(len(data.inputs))] * len(data.labeled)
+        self._pool = _Shuffle(pools, recipe.unlabeled_batch, device, (seed, "pool"))
+
+        # Weigh the labels as if they had been drawn in the pool's class proportions.
+        counts = data.codes[torch.cat(list(data.labeled))].bincount(minlength=len(data.class_prior))
+        self._targets = (data.class_prior * counts.sum() / counts.clamp_min(1)).diag().to(device)
+
+        self._hints = None
+        if data.hints is not None and views:
+            self._hints = Hints(data.hints.rows.to(device), data.hints.guesses.to(device))
+            places = [torch.arange(len(data.hints.rows))] * len(data.labeled)
+            self._hinted = _Shuffle(places, recipe.labeled_batch, device, (seed, "hinted"))
+
+    def at(self, step: int, progress: float) -> Batch:
+        labeled = self._labeled.at(step)
+        targets = self._targets[self._codes[labeled]]
+        if self._hints is not None:
+            places = self._hinted.at(step)
+            guesses = self._hints.guesses.take_along_dim(places[..., None], 1)
+            labeled = torch.cat([labeled, self._hints.rows[places]], 1)
+            targets = 2 * torch.cat([targets, guesses * self._hints.weight(progress)], 1)
+        inputs = self._view(self._fetch(labeled), "weak")
+        rows, views = labeled[:, :0], ()
+        if self._views:
+            rows = self._pool.at(step)
+            stored = self._fetch(rows)
+            views = tuple(self._view(stored, kind) for kind in self._views)
+        done = torch.full((), progress, device=self._device)
+        return Batch(inputs, targets.flatten(0, 1), views, rows.flatten(), done)
+
+    def _fetch(self, rows: Tensor) -> Tensor:
+        found = self._inputs.index_select(0, rows.flatten().to(self._inputs.device))
+        return found.to(self._device, non_blocking=True)
+
+
+class _Shuffle:
+    """Endless reshuffled passes over each member's rows, dealt a stretch of steps at a time."""
+
+    def __init__(
+        self, rows: Sequence[Tensor], batch: int, device: torch.device, key: tuple[object, ...]
+    ) -> None:
+        self._rows, self._device, self._key = rows, device, key
+        self._batch = math.ceil(batch / ranks.count()) * ranks.count()
+        longest = max(len(member) for member in rows)
+        self._steps = max(math.ceil(longest / self._batch), 32)
+        self._stretch, self._dealt = -1, torch.empty(0)
+
+    def at(self, step: int) -> Tensor:
+        """This rank's rows for `step`, as [member, row]."""
+        stretch, place = divmod(step, self._steps)
+        if stretch != self._stretch:
+            generator = torch.Generator().manual_seed(seed_of(*self._key, stretch))
+            dealt = torch.stack([self._deal(member, generator) for member in self._rows], 1)
+            self._dealt = dealt[..., ranks.rank() :: ranks.count()].contiguous().to(self._device)
+            self._stretch = stretch
+        return self._dealt[place]
+
+    def _deal(self, rows: Tensor, generator: torch.Generator) -> Tensor:
+        needed = self._steps * self._batch
+        passes = torch.rand(math.ceil(needed / len(rows)), len(rows), generator=generator).argsort()
+        return rows[passes.flatten()[:needed]].view(self._steps, self._batch)

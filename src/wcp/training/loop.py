@@ -1,0 +1,192 @@
+"""The training loop."""
+
+import copy
+import math
+import time
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from wcp.errors import TrainingError
+from wcp.methods import Batch, Task, make_method
+from wcp.progress import advance
+from wcp.recipes import Recipe
+from wcp.training import ranks
+from wcp.training.batches import Batches, TrainingSet
+from wcp.training.checkpoints import Checkpoints
+from wcp.training.compilation import Passes, compile_passes
+from wcp.training.runtime import Runtime
+
+_HISTORY_POINTS = 100
+_NORM_BATCHES = 32
+
+
+class Trainer:
+    """Trains `model` in place. The same seed, steps and thread count give the same weights."""
+
+    def __init__(
+        self, model: nn.Module, data: TrainingSet, recipe: Recipe, runtime: Runtime, seed: int
+    ) -> None:
+        self.model = model.to(runtime.device).train()
+        for module in model.modules():
+            if isinstance(module, nn.Conv2d):
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.recipe, self.runtime, self.seed = recipe, runtime, seed
+        task = Task(model, len(data.inputs), data.class_prior)
+        self.method = make_method(recipe.method, task, recipe.method_settings).to(runtime.device)
+        self.feed(data)
+
+        self.weights: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
+        decay = recipe.schedule.weight_decay
+        self.optimizer = torch.optim.AdamW(self.weights, weight_decay=decay, fused=True)
+        self.average = [p.detach().clone() for p in self.weights if recipe.schedule.averaged]
+        self.done = 0
+        self.history: list[dict[str, float]] = []
+        self.notes: dict[str, Any] = {}  # whatever the caller wants kept in checkpoints
+        self._compiled: Passes | None = None
+
+    @property
+    def steps(self) -> int:
+        return self.recipe.schedule.steps
+
+    def feed(self, data: TrainingSet) -> None:
+        self.data = data
+        self.batches = Batches(data, self.recipe, self.method.views, self.runtime.device, self.seed)
+
+    def passes(self, batch: Batch) -> tuple[Tensor, tuple[Tensor | None, ...]]:
+        """The loss and its gradients."""
+        with self.runtime.autocast():
+            loss = self.method(self.model, batch)
+        return loss.detach(), torch.autograd.grad(loss, self.weights, allow_unused=True)
+
+    def compile(self, backend: str = "inductor") -> None:
+        state = copy.deepcopy([self.model.state_dict(), self.method.state_dict()])
+        self._compiled = compile_passes(self.passes, self.batches.at(0, 0.0), backend)
+        self.model.load_state_dict(state[0])
+        self.method.load_state_dict(state[1])
+
+    def step(self) -> Tensor:
+        """One update. Nothing in it waits for the device."""
+        schedule, progress = self.recipe.schedule, self.done / self.steps
+        # Seeding each step afresh lets any step be repeated without stored generator states.
+        self.runtime.reseed(self.seed, self.done, ranks.rank())
+        loss, gradients = (self._compiled or self.passes)(self.batches.at(self.done, progress))
+        for weight, gradient in zip(self.weights, gradients, strict=True):
+            weight.grad = None if gradient is None else _laid_out_like(weight, gradient)
+        ranks.average([loss, *(w.grad for w in self.weights if w.grad is not None)])
+        for group in self.optimizer.param_groups:
+            group["lr"] = schedule.rate_at(progress)
+            group["betas"] = (schedule.beta1_at(progress), 0.999)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        self.done += 1
+        with torch.no_grad():
+            self.method.after_step(self.model, progress)
+            if self.average:
+                horizon = max(1.0, min(self.done, schedule.averaged * self.steps))
+                torch._foreach_lerp_(self.average, self.weights, 1 / horizon)
+        return loss
+
+    def run(
+        self, stage: str = "training", checkpoints: Checkpoints | None = None, until: float = 1.0
+    ) -> None:
+        """Train up to the share `until` of the schedule."""
+        last, between = round(until * self.steps), math.ceil(self.steps / _HISTORY_POINTS)
+        if self.done < last and self._compiled is None and self._compiles():
+            self.compile()
+        total, counted = torch.zeros((), device=self.runtime.device), 0
+        self.model.train()
+        with (
+            self.runtime.seeded(),
+            checkpoints.deferring_signals() if checkpoints else nullcontext(),
+        ):
+            while self.done < last:
+                total, counted = total + self.step(), counted + 1
+                if self.done % between == 0 or self.done == last:
+                    self._record(total.item() / counted)
+                    total, counted = torch.zeros_like(total), 0
+                advance(stage, self.done, self.steps)
+                if checkpoints and (checkpoints.stop_requested or checkpoints.due()):
+                    checkpoints.save(stage, self.state_dict())
+                    if checkpoints.stop_requested:
+                        raise KeyboardInterrupt
+
+    def _compiles(self) -> bool:
+        # Probes replay the generator's state, and token batches change shape: neither is recorded.
+        replays = any(
+            getattr(module, "probes", False) or getattr(module, "share_dropout", False)
+            for module in self.method.modules()
+        )
+        fixed_shape = self.batches.at(0, 0.0).inputs.is_floating_point()
+        return self.runtime.compiles(self.steps) and fixed_shape and not replays
+
+    def _record(self, loss: float) -> None:
+        if not math.isfinite(loss):
+            raise TrainingError(
+                f"Training diverged by step {self.done}: the loss is {loss}. "
+                "Look for extreme input values, or use smaller perturbations."
+            )
+        rate = self.optimizer.param_groups[0]["lr"]
+        self.history.append({"step": self.done, "loss": loss, "rate": rate})
+
+    @torch.no_grad()
+    def result(self) -> nn.Module:
+        """A copy of the model as it stands, ready to predict."""
+        model = copy.deepcopy(self.model)
+        for weight, average in zip(
+            (p for p in model.parameters() if p.requires_grad), self.average, strict=False
+        ):
+            weight.copy_(average)
+        # BatchNorm's running statistics lag behind the weights, and may have seen only labels.
+        batches = (self.batches.at(step, 1.0) for step in range(min(_NORM_BATCHES, self.steps)))
+        with self.runtime.seeded(self.seed, "statistics", ranks.rank()), self.runtime.autocast():
+            inputs = (batch.views[0] if batch.views else batch.inputs for batch in batches)
+            torch.optim.swa_utils.update_bn(inputs, model)
+        ranks.average([buffer for buffer in model.buffers() if buffer.is_floating_point()])
+        return model.eval()
+
+    def seconds_per_step(self, budget: float) -> float:
+        """Timed over about `budget` seconds of real steps, after which this trainer is spent."""
+        with self.runtime.seeded():
+            if self._compiles():
+                self.compile()
+            for _ in range(2):
+                self.step()
+            self.runtime.wait()
+            start, timed, elapsed = time.perf_counter(), 0, 0.0
+            while elapsed <= budget:
+                for _ in range(max(1, timed // 2)):
+                    self.step()
+                    timed += 1
+                self.runtime.wait()
+                elapsed = ranks.agreed(time.perf_counter() - start)
+        return elapsed / timed
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "model": self.model.state_dict(),
+            "method": self.method.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "average": self.average,
+            "done": self.done,
+            "history": self.history,
+            "notes": self.notes,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["model"])
+        self.method.load_state_dict(state["method"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        for weight, moments in self.optimizer.state.items():
+            for name in ("exp_avg", "exp_avg_sq"):
+                moments[name] = _laid_out_like(weight, moments[name])
+        for average, stored in zip(self.average, state["average"], strict=True):
+            average.copy_(stored)
+        self.done, self.history, self.notes = state["done"], state["history"], state["notes"]
+
+
+def _laid_out_like(weight: Tensor, tensor: Tensor) -> Tensor:
+    """The fused optimiser pairs elements by their place in memory, whatever the strides say."""
+    return tensor if tensor.stride() == weight.stride() else torch.empty_like(weight).copy_(tensor)

@@ -1,0 +1,69 @@
+"""Several processes on one job. Outside `torchrun`, every function here does nothing."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from wcp.errors import TrainingError
+
+Number = TypeVar("Number", int, float)
+
+
+@contextmanager
+def joined() -> Iterator[None]:
+    """Join the group that `torchrun` describes in the environment, if it does."""
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
+        yield
+        return
+    if torch.cuda.is_available():
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
+    try:
+        yield
+    finally:
+        dist.destroy_process_group()
+
+
+def count() -> int:
+    return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if count() > 1 else 0
+
+
+def average(tensors: Sequence[Tensor]) -> None:
+    """Replace each tensor by its mean over the ranks, in one exchange."""
+    if count() == 1 or not tensors:
+        return
+    flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
+    with _peers_alive():
+        dist.all_reduce(flat)
+    parts = flat.div_(count()).split([tensor.numel() for tensor in tensors])
+    for tensor, part in zip(tensors, parts, strict=True):
+        tensor.copy_(part.view(tensor.shape))
+
+
+def agreed(value: Number) -> Number:
+    """The first rank's `value`."""
+    if count() == 1:
+        return value
+    shared = torch.tensor(value, dtype=torch.float64)
+    with _peers_alive():
+        dist.broadcast(shared, 0)
+    return type(value)(shared.item())
+
+
+@contextmanager
+def _peers_alive() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        raise TrainingError(
+            "Another process of this job has stopped. Start it again with --resume."
+        ) from error
