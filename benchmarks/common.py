@@ -4,10 +4,16 @@ import os
 import platform
 import runpy
 import statistics
+import subprocess
+import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
+
+from wcp.data.benchmark_sets import DATA_SETS
+from wcp.data.labels import draw_labels, encode_labels
 
 SHARED = Path(os.environ.get("WCP_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 DATA = SHARED / "data"
@@ -54,3 +60,31 @@ def take_turns(steps, rounds, warm_up=1):
     """Seconds per call of each step. They alternate, so that a slow spell hits all alike."""
     seconds = [[timed(step)[1] for step in steps] for _ in range(warm_up + rounds)]
     return list(zip(*seconds[warm_up:], strict=True))
+
+
+def hide(labels, count, seed, equally=True):
+    """`labels` with all but `count` of them set to None."""
+    labels = np.asarray(labels, dtype=object)
+    kept = draw_labels(encode_labels(labels, None)[1], count, seed, equally)
+    few = np.full(len(labels), None)
+    few[kept] = labels[kept]
+    return few
+
+
+def image_set(name):
+    return DATA_SETS[name](DATA / name)
+
+
+def command(*arguments):
+    """Run `wcp` in a new process; its output, seconds and peak megabytes."""
+    start = time.perf_counter()
+    with subprocess.Popen(
+        [sys.executable, "-m", "wcp", *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    ) as process:
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, output
+    return output, time.perf_counter() - start, usage.ru_maxrss / 1024

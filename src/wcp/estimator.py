@@ -4,7 +4,6 @@ import hashlib
 import os
 import time
 from collections.abc import Collection, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +12,20 @@ import pandas as pd
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
 from wcp import store, suggestions
-from wcp.data.labels import UNLABELED, codes_of, encode_labels, is_unlabeled
-from wcp.data.preparation import Preparation, as_examples, stacked
+from wcp.data.examples import Examples, as_examples, stacked
+from wcp.data.labels import UNLABELED, as_labels, codes_of, encode_labels, is_unlabeled
+from wcp.data.preparation import Preparation
 from wcp.errors import InputError
 from wcp.fitting.committee import fit_committee
-from wcp.fitting.evidence import Evidence
 from wcp.fitting.job import Job, seconds_in
+from wcp.fitting.pooling import Outcome
 from wcp.fitting.single import fit_single
 from wcp.methods import METHODS
-from wcp.models.architectures import OwnModel, empty_blend
+from wcp.models.architectures import OwnModel
 from wcp.plugins import look_up
 from wcp.progress import log, progress_bar
 from wcp.training import ranks
@@ -110,50 +110,36 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         """Learn from `X`, whose labels `y` may be mostly missing, and from `X_unlabeled`."""
         job = self._job()
         examples = as_examples(X)
-        labels = _as_labels(y, len(examples))
-        classes, codes = encode_labels(labels, self.unlabeled)
-        self._mention_marked(labels)
+        classes, codes = encode_labels(as_labels(y, len(examples)), self.unlabeled)
         if X_unlabeled is not None:
             examples = stacked(examples, as_examples(X_unlabeled))
             codes = np.pad(codes, (0, len(examples) - len(codes)), constant_values=UNLABELED)
 
         with progress_bar(self.verbose), job.runtime.seeded(job.seed), torch.enable_grad():
             preparation = self._plan(examples)
-            inputs, unreadable = preparation(examples, job.runtime.device)
-            rows = _readable_rows(len(codes), unreadable, examples, preparation)
-            if unreadable:
+            inputs, rows = preparation(examples, job.runtime.device)
+            if len(rows) < len(codes):
                 inputs, codes = inputs[rows], codes[rows]
             if len(lost := np.setdiff1d(np.arange(len(classes)), codes)):
                 raise InputError(f"No image of the class {str(classes[lost[0]])!r} can be read.")
-            unlabeled = int((codes == UNLABELED).sum())
-            log.info(
-                f"{len(codes) - unlabeled:,} labeled rows in {len(classes)} classes, and {unlabeled:,} unlabeled."
-            )
-            if self.checkpoints is not None:
-                identity = {"data": _digest(inputs), "labels": _digest(torch.tensor(codes))}
-                identity |= {**self._portable_params(), "random_state": job.seed}
-                job.checkpoints = Checkpoints(
-                    Path(self.checkpoints), identity, self.checkpoint_every
-                )
-            job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
-            arguments = inputs, torch.from_numpy(codes), len(classes), job
-            if preparation.kind == "features" and self.model is None:
-                outcome, design = fit_committee(*arguments)
-            else:
-                outcome, design = fit_single(*arguments, preparation, self.model)
+            outcome = self._learn(inputs, torch.from_numpy(codes), preparation, job)
 
         name = getattr(y, "name", None)
-        self._adopt(classes, preparation, design, outcome.evidence, outcome.history, unlabeled)
-        self.target_, self.blend_ = None if name is None else str(name), outcome.blend
+        target = None if name is None else str(name)
+        unlabeled = int((codes == UNLABELED).sum())
+        fitted = outcome.blend, outcome.design, outcome.evidence, outcome.history
+        self._adopt(store.Run(classes, target, unlabeled, preparation, *fitted))
         held_out = rows[outcome.held_out_rows.numpy()]
         self.held_out_ = pd.DataFrame(outcome.held_out_probabilities.numpy(), held_out, classes)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities in the order of `classes_`; NaN for an unreadable image."""
-        inputs, readable = self._prepare(X)
-        probabilities = np.full((len(inputs), len(self.classes_)), np.nan, np.float32)
+        check_is_fitted(self)
         device = Runtime.pick(self.device).device
+        with progress_bar(self.verbose):
+            inputs, readable = self.preparation_(as_examples(X), device)
+        probabilities = np.full((len(inputs), len(self.classes_)), np.nan, np.float32)
         found = apply(self.blend_.to(device), inputs, self.preparation_.view(), device)
         probabilities[readable] = found.numpy()[readable]
         return probabilities
@@ -166,12 +152,15 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         """What `predict` gives for these `probabilities`."""
         decisions = self.classes_[probabilities.argmax(1)]
         unknown = np.isnan(probabilities[:, 0])
-        return np.where(unknown, None, decisions.astype(object)) if unknown.any() else decisions
+        if unknown.any():
+            decisions = decisions.astype(object)
+            decisions[unknown] = None
+        return decisions
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label."""
         probabilities = self.predict_proba(X)
-        codes = codes_of(_as_labels(y, len(probabilities)), self.classes_, self.unlabeled)
+        codes = codes_of(as_labels(y, len(probabilities)), self.classes_, self.unlabeled)
         right = (probabilities.argmax(1) == codes) & ~np.isnan(probabilities[:, 0])
         weights = (codes != UNLABELED) * (
             1.0 if sample_weight is None else np.asarray(sample_weight)
@@ -186,12 +175,11 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         examples = as_examples(X)
         labeled = np.zeros(len(examples), bool)
         if y is not None:
-            labeled = ~is_unlabeled(_as_labels(y, len(examples)), self.unlabeled)
+            labeled = ~is_unlabeled(as_labels(y, len(examples)), self.unlabeled)
         runtime, fitted = Runtime.pick(self.device), hasattr(self, "blend_")
         with progress_bar(self.verbose), runtime.seeded(self._seed()):
             preparation = self.preparation_ if fitted else self._plan(examples)
-            inputs, unreadable = preparation(examples, runtime.device)
-            rows = _readable_rows(len(inputs), unreadable, examples, preparation)
+            inputs, rows = preparation(examples, runtime.device)
             model = self.blend_.to(runtime.device) if fitted else None
             pool = suggestions.Pool(inputs, preparation.view(), runtime.device, model)
             return pool.pick(rows[~labeled[rows]], rows[labeled[rows]], count)
@@ -203,22 +191,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
             raise FileExistsError(
                 f"{folder} already holds a run. Pass overwrite=True to replace it."
             )
-        description = {
-            "classes": [
-                getattr(value, "item", lambda v=value: v)()
-                for value in self.classes_.astype(object)
-            ],
-            "classes_dtype": self.classes_.dtype.str,
-            "target": self.target_,
-            "unlabeled_rows": self.n_unlabeled_,
-            "parameters": self._portable_params(),
-            "evidence": asdict(self.evidence_),
-            "design": self.design_,
-            "experts": list(self.blend_.experts),
-            "preparation": self.preparation_.to_json(),
-            "history": self.history_,
-        }
-        store.write_run(Path(folder), description, self.blend_.state_dict())
+        store.write_run(Path(folder), self._run, self._portable_params())
 
     def report(
         self, path: PathLike, X: Any, y: Any, test: tuple[Any, Any] | None = None
@@ -265,117 +238,54 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         state = 0 if self.random_state is None and self.checkpoints else self.random_state
         return ranks.agreed(int(check_random_state(state).randint(2**31 - 1)))
 
-    def _plan(self, examples: Any) -> Preparation:
+    def _plan(self, examples: Examples) -> Preparation:
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
         return Preparation.plan(
             examples, ignore, self.encoder, self.finetune, self.model is not None
         )
 
-    def _prepare(self, X: Any) -> tuple[Tensor, np.ndarray]:
-        """The stored form of `X`, and the rows of it that could be read."""
-        check_is_fitted(self)
-        examples = as_examples(X)
-        with progress_bar(self.verbose):
-            inputs, unreadable = self.preparation_(examples, Runtime.pick(self.device).device)
-        return inputs, _readable_rows(len(inputs), unreadable, examples, self.preparation_)
-
-    def _mention_marked(self, labels: np.ndarray) -> None:
-        blank = is_unlabeled(labels, None)
-        marked = int(is_unlabeled(labels, self.unlabeled).sum() - blank.sum())
-        # Beside blanks, or in a minority, −1 may well be a class that is about to be lost.
-        if self.unlabeled == UNLABELED and marked and (blank.any() or 2 * marked < len(labels)):
-            log.warning(
-                f"Took {marked} rows marked -1 as unlabeled. If -1 is a class, pass unlabeled=None."
-            )
+    def _learn(self, inputs: Tensor, codes: Tensor, preparation: Preparation, job: Job) -> Outcome:
+        classes, labels = int(codes.max()) + 1, int((codes != UNLABELED).sum())
+        pool = len(codes) - labels
+        log.info(f"{labels:,} labeled rows in {classes} classes, and {pool:,} unlabeled.")
+        if self.checkpoints is not None:
+            identity: dict[str, Any] = {"data": _digest(inputs), "labels": _digest(codes)}
+            identity |= self._portable_params() | {"random_state": job.seed}
+            job.checkpoints = Checkpoints(Path(self.checkpoints), identity, self.checkpoint_every)
+        job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
+        if preparation.kind == "features" and self.model is None:
+            return fit_committee(inputs, codes, classes, job)
+        return fit_single(inputs, codes, classes, job, preparation, self.model)
 
     def _portable_params(self) -> dict[str, Any]:
         params = {
-            name: value for name, value in self.get_params(deep=False).items() if name not in _LOCAL
+            name: value for name, value in self.get_params(False).items() if name not in _LOCAL
         }
-        own = (
-            self.model
-            if isinstance(self.model, str | None)
-            else getattr(self.model, "__name__", type(self.model).__name__)
-        )
-        seed = self.random_state if isinstance(self.random_state, int) else None
-        mark = getattr(self.unlabeled, "item", lambda: self.unlabeled)()
-        return params | {"model": own, "random_state": seed, "unlabeled": mark}
+        if not isinstance(self.model, str | None):
+            params["model"] = getattr(self.model, "__name__", type(self.model).__name__)
+        if isinstance(self.random_state, np.random.RandomState):
+            params["random_state"] = None
+        return params
 
-    def _adopt(
-        self,
-        classes: np.ndarray,
-        preparation: Preparation,
-        design: dict[str, Any],
-        evidence: Evidence,
-        history: list[dict[str, float]],
-        unlabeled: int,
-    ) -> None:
-        self.classes_, self.preparation_, self.design_ = classes, preparation, design
-        self.evidence_, self.history_, self.n_unlabeled_ = evidence, history, unlabeled
-        self.n_iter_ = int(history[-1]["step"])
-        self.n_features_in_ = len(preparation.names) or preparation.shape[0]
-        vars(self).pop("feature_names_in_", None)
-        if preparation.named:
-            self.feature_names_in_ = np.array(preparation.names, dtype=object)
+    def _adopt(self, run: store.Run) -> None:
+        self._run = run
+        self.classes_, self.target_, self.n_unlabeled_ = run.classes, run.target, run.unlabeled_rows
+        self.preparation_, self.blend_, self.design_ = run.preparation, run.blend, run.design
+        self.evidence_, self.history_ = run.evidence, run.history
+        self.n_iter_ = int(run.history[-1]["step"])
+        self.n_features_in_ = len(run.preparation.names) or run.preparation.shape[0]
+        if run.preparation.named:
+            self.feature_names_in_ = np.array(run.preparation.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
 
 def load(folder: PathLike, model: OwnModel | None = None) -> WCPClassifier:
     """The classifier saved in `folder`. A run of your own network needs that `model` again."""
-    description, state = store.read_run(Path(folder))
-    with store.reading(Path(folder)):
-        # Stored names of code are only a record: a later `fit` must not import what a file says.
-        plain = {
-            n: v
-            for n, v in description["parameters"].items()
-            if n != "settings"
-            and (
-                n == "unlabeled"
-                or not (
-                    isinstance(v, str)
-                    and n in ("method", "search", "mask")
-                    and not v.isidentifier()
-                )
-            )
-        }
-        classifier = WCPClassifier(**plain | {"model": model})
-        classifier._adopt(
-            np.array(description["classes"], dtype=description["classes_dtype"]),
-            Preparation.from_json(description["preparation"]),
-            description["design"],
-            Evidence(**description["evidence"]),
-            description["history"],
-            description["unlabeled_rows"],
-        )
-        classifier.target_ = description["target"]
-        classifier.blend_ = empty_blend(description["design"], description["experts"], model).eval()
-        classifier.blend_.load_state_dict(state)
+    run, parameters = store.read_run(Path(folder), model)
+    classifier = WCPClassifier(model=model, **parameters)
+    classifier._adopt(run)
     return classifier
-
-
-def _as_labels(y: Any, rows: int) -> np.ndarray:
-    if y is None:
-        raise InputError("WCPClassifier requires y to be passed, but the target y is None.")
-    if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
-        y = y.to_numpy(object, na_value=None)  # as floats, whole-number classes would change type
-    elif isinstance(y, list | tuple):
-        y = np.array(y, dtype=None if len({type(label) for label in y}) == 1 else object)
-    labels = np.asarray(y)
-    labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
-    if len(labels) != rows:
-        raise InputError(f"X has {rows} rows, but y has {len(labels)}.")
-    return labels
-
-
-def _readable_rows(
-    count: int, unreadable: Mapping[int, str], examples: Any, preparation: Preparation
-) -> np.ndarray:
-    if unreadable:
-        table = preparation.table(examples)
-        cells = table[next(column.name for column in preparation.columns if column.kind == "image")]
-        for row, reason in unreadable.items():
-            name = cells[row] if isinstance(cells[row], str | os.PathLike) else f"in row {row + 1}"
-            log.warning(f"Skipped the image {name}: {reason}.")
-    return np.delete(np.arange(count), list(unreadable))
 
 
 def _digest(tensor: Tensor) -> str:

@@ -121,7 +121,7 @@ def _inputs(preparation: Preparation, tokenizer_path: Path) -> list[_Input]:
 
     frozen = preparation.kind == "features"  # otherwise the model holds its own encoder
     for place, column in enumerate(c for c in preparation.columns if c.kind in ("text", "image")):
-        encoder = column.encoder and load_encoder(column.encoder)
+        encoder = load_encoder(column.encoder) if column.encoder else None
         stage = encoder if frozen and encoder is not None else nn.Identity()
         suffix = f"_{place}" if place else ""
         if isinstance(encoder, TextEncoder):
@@ -133,7 +133,7 @@ def _inputs(preparation: Preparation, tokenizer_path: Path) -> list[_Input]:
         else:
             shape = encoder.shape if isinstance(encoder, ImageEncoder) else preparation.shape
             example = torch.zeros(2, *shape, dtype=torch.uint8)
-            rule = "Rows, columns, channels. Upright, cut to its centre and scaled, as by ImageOps.fit."
+            rule = "Rows, columns, channels. Upright, then cut and scaled by ImageOps.fit."
             described = _typed(example, column=column.name, rule=rule)
             inputs.append(
                 _Input(f"pixels{suffix}", example, nn.Sequential(_Pixels(), stage), described)

@@ -16,7 +16,7 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10)
 
 
 def score(probabilities: np.ndarray, labels: Any, classes: np.ndarray, mark: Any) -> dict[str, Any]:
-    """Results on the rows with a label and a prediction. A class that the model lacks is an error."""
+    """Results on the rows with a label and a prediction. A class the model lacks is an error."""
     codes = codes_of(labels, classes, mark)
     scored = (codes != UNLABELED) & ~np.isnan(probabilities[:, 0])
     if not scored.any():

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+from pathlib import Path
 
 import typer
 
@@ -38,7 +39,7 @@ def main(arguments: list[str] | None = None) -> None:
     log.addHandler(notices)
     log.setLevel(logging.INFO)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    sys.path.append(os.curdir)  # for a --method or --model in the working folder
+    sys.path.append(str(Path.cwd()))  # for a --method or --model in the working folder
     try:
         with progress_bar(leader):
             app(arguments, prog_name="wcp")

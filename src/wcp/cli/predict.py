@@ -16,6 +16,8 @@ from wcp.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+_UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
+
 
 def predict(
     run: terminal.Run,
@@ -49,14 +51,15 @@ def predict(
     from wcp import load
     from wcp.data.cells import spell
     from wcp.data.labels import is_unlabeled
-    from wcp.data.sources import holds_paths, open_source, without_image_bytes
+    from wcp.data.sheets import without_image_bytes
+    from wcp.data.sources import open_source, path_columns
     from wcp.data.tables import write_table
 
     classifier = load(run, model).set_params(device=device)
     source = open_source(data, "test")
     target = source.optional_target(classifier.target_)
     examples = source.examples(target)
-    paths = [name for name in examples if holds_paths(examples[name])]
+    paths = path_columns(examples)
     if sort_into is not None and not paths:
         raise InputError("--sort-into needs photos in files: a folder, or a table of paths.")
 
@@ -65,7 +68,7 @@ def predict(
     guesses = pd.Series(classifier.decide(chances), dtype=object).where(
         confidence >= min_confidence, None
     )
-    given = source.table[target].astype(object) if target else guesses
+    given = source.labels(target)
     filled = given.mask(is_unlabeled(given, classifier.unlabeled), guesses)
 
     if out is not None:
@@ -95,13 +98,9 @@ def predict(
 
 
 def _sort_photos(paths: "pd.Series", classes: "pd.Series", root: Path) -> None:
-    from urllib.parse import quote
-
     for path, name in zip(map(Path, paths), classes.fillna("unlabeled"), strict=True):
         # A class is one folder's name, never a way out of `root`.
-        folder = root / re.sub(
-            r'[\x00-\x1f<>:"/\\|?*%]|^\.', lambda m: quote(m[0], safe="").replace(".", "%2E"), name
-        )
+        folder = root / _UNSAFE_IN_NAMES.sub(lambda match: f"%{ord(match[0]):02X}", name)
         folder.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
             copy = folder / (path.name if attempt == 1 else f"{path.stem}-{attempt}{path.suffix}")

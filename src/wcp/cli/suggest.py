@@ -33,7 +33,8 @@ def suggest(
     from wcp import WCPClassifier, load, store
     from wcp.data.images import is_image
     from wcp.data.labels import is_unlabeled
-    from wcp.data.sources import GUESS, gather, open_source, sheet_of
+    from wcp.data.sheets import GUESS
+    from wcp.data.sources import gather, open_source, sheet_of
     from wcp.data.tables import write_table
     from wcp.report import write_labeling_page
 
@@ -64,9 +65,7 @@ def suggest(
         sheet.insert(0, GUESS, classifier.predict(X.iloc[rows]))
     sheet.insert(0, y.name, None)
     write_table(sheet, out)
-    say(
-        f"Wrote {len(sheet)} rows to {out}. Fill in its {y.name!r} column, and add it to `wcp train DATA`."
-    )
+    say(f"Wrote {len(sheet)} rows to {out}. Fill in {y.name!r}, and add it to `wcp train DATA`.")
     if page:
         known = y[~is_unlabeled(y, classifier.unlabeled)].unique()
         write_labeling_page(

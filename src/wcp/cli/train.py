@@ -146,9 +146,7 @@ def train(
         if test and scores:
             say(f"Test error: {scores['error']:.2%} on {scores['rows']:,} rows.")
         seconds = clock.monotonic() - started
-        say(
-            f"Trained {classifier.n_iter_:,} steps in {seconds:.0f} s. Open {out / REPORT} for more."
-        )
+        say(f"Trained {classifier.n_iter_:,} steps in {seconds:.0f} s. See {out / REPORT}.")
 
 
 def _hide_labels(y: "pd.Series", count: int, mark: str | None, seed: int) -> "pd.Series":

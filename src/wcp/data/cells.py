@@ -30,7 +30,9 @@ _MISSING_MARKS = [
 ]
 _TRUTH = {"yes": "true", "no": "false"}
 _DECORATION = "[$€£¥₹%'’ \u00a0\u202f]|^(?:USD|EUR|GBP|CHF)|(?:USD|EUR|GBP|CHF)$"
-_DATE = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}(?:[ T,].*)?|(?:\w+,? )?(?:\d{1,2}\w{0,2}[-. ]+[A-Za-z]{3,9}|[A-Za-z]{3,9}\.? \d{1,2}\w{0,2})[-,. ]+\d{2,4}(?:[ ,].*)?"
+_IN_FIGURES = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}"
+_DAY_AND_MONTH = r"\d{1,2}\w{0,2}[-. ]+[A-Za-z]{3,9}|[A-Za-z]{3,9}\.? \d{1,2}\w{0,2}"
+_DATE = rf"(?:{_IN_FIGURES}|(?:\w+,? )?(?:{_DAY_AND_MONTH})[-,. ]+\d{{2,4}})(?:[ T,].*)?"
 _DAY_OR_MONTH_FIRST = r"^(\d{1,2})[-/.](\d{1,2})[-/.]\d{2,4}"
 # A column stays numbers or dates with up to this share of stray words in it.
 _STRAY_SHARE = 0.1
@@ -38,7 +40,8 @@ _STRAY_SHARE = 0.1
 
 def _number_pattern(decimal: str, thousands: str) -> str:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{thousands}]\d{{2,3}})*[{thousands}]\d{{3}})"
-    return rf"[+-]?(?:(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
+    digits = rf"(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)"
+    return rf"[+-]?(?:{digits}(?:[eE][+-]?\d+)?|(?i:inf|infinity))"
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
@@ -183,8 +186,8 @@ def day_comes_first(column: pd.Series, known: bool | None = None) -> bool | None
     if not day_first and "." in unclear.iloc[0][:3]:
         return True  # nobody writes month.day.year
     raise InputError(
-        f"In column {column.name!r}, dates such as {unclear.iloc[0]} could have the day or the month "
-        "first. Write them as YYYY-MM-DD."
+        f"In column {column.name!r}, dates such as {unclear.iloc[0]} could have the day or the "
+        "month first. Write them as YYYY-MM-DD."
     )
 
 
@@ -197,7 +200,9 @@ def read_dates(column: pd.Series, day_first: bool | None) -> np.ndarray:
         dates = _parse_dates(text, bool(day_comes_first(column, day_first)))
         _report_strays(text, dates.notna(), "dates")
     days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
-    return np.stack([part.to_numpy(float) for part in (days, dates.dt.weekday, dates.dt.month)], 1)
+    return np.stack(
+        [part.to_numpy(float) for part in (days, dates.dt.day_of_week, dates.dt.month)], 1
+    )
 
 
 def _parse_dates(text: pd.Series, day_first: bool) -> pd.Series:

@@ -29,6 +29,13 @@ def find_column(name: object, names: Iterable[Any], role: str = "column") -> Any
     return alike[0]
 
 
+def aligned(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+    """The columns of `table` that go by `names`, in that order and spelling."""
+    names = list(names)
+    found = [name if name in table else find_column(name, table.columns) for name in names]
+    return table[found].set_axis(names, axis=1)
+
+
 def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> dict[str, Kind]:
     """The kinds of the columns worth learning from. Only `named` columns can be identifiers."""
     ignored = {find_column(name, table.columns) for name in ignore}

@@ -5,7 +5,7 @@ import io
 import os
 import tempfile
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -120,7 +120,7 @@ def common_shape(cells: Collection[Any]) -> Shape:
 
 
 def decode_all(
-    cells: Collection[Any], shape: Shape, quiet: bool = False
+    cells: Collection[Any], shape: Sequence[int], quiet: bool = False
 ) -> tuple[np.ndarray, dict[int, str]]:
     """Each image's centre, scaled to `shape`, and why any row could not be read."""
     every = list(cells)
@@ -132,7 +132,7 @@ def decode_all(
             image = open_image(every[row], max(shape))
             if len(image.getbands()) != shape[2]:
                 image = image.convert("L" if shape[2] == 1 else "RGB")
-            if image.size != shape[1::-1]:
+            if image.size != (shape[1], shape[0]):
                 image = ImageOps.fit(image, (shape[1], shape[0]))
             pixels[row] = np.frombuffer(image.tobytes(), np.uint8).reshape(shape)
         except _FAILURES as error:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import column_or_1d
 
 from wcp import limits
 from wcp.data.cells import spell
@@ -13,6 +14,21 @@ from wcp.progress import log
 
 UNLABELED = -1  # the code of a row that has no label
 _USUAL_MARKS = ("-1", "?", "unlabeled", "unlabelled", "unknown", "na", "n/a", "nan", "null")
+
+
+def as_labels(y: Any, rows: int) -> np.ndarray:
+    """One label for each of `rows`, each of the type that it was given in."""
+    if y is None:
+        raise InputError("WCPClassifier requires y to be passed, but the target y is None.")
+    if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
+        y = y.to_numpy(object, na_value=None)  # as floats, whole-number classes would change type
+    elif isinstance(y, list | tuple):
+        y = np.array(y, dtype=None if len({type(label) for label in y}) == 1 else object)
+    labels = np.asarray(y)
+    labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+    if len(labels) != rows:
+        raise InputError(f"X has {rows} rows, but y has {len(labels)}.")
+    return labels
 
 
 def label_key(value: Any) -> str:
@@ -25,7 +41,7 @@ def label_key(value: Any) -> str:
 
 
 def _distinct(labels: Any, mark: Any) -> tuple[np.ndarray, np.ndarray, list[str | None]]:
-    """Each row's place among the distinct values, those values, and their keys; None if unlabeled."""
+    """Each row's place among the distinct values, those values, and their keys or None."""
     places, values = pd.factorize(np.asarray(labels))
     blank = {"", label_key("" if mark is None else mark)}
     keys = [label_key(value) for value in values]
@@ -45,6 +61,7 @@ def encode_labels(labels: np.ndarray, mark: Any) -> tuple[np.ndarray, np.ndarray
     for place in np.argsort(-counts, kind="stable"):
         if (key := keys[place]) is not None:
             spellings.setdefault(key, []).append(values[place])
+    _mention_minus_one(labels, mark)
     _check_classes([group[0] for group in spellings.values()], int((places >= 0).sum()), mark)
     for group in spellings.values():
         if len(group) > 1:
@@ -65,6 +82,17 @@ def codes_of(labels: Any, classes: np.ndarray, mark: Any) -> np.ndarray:
     return np.array([*codes, UNLABELED], dtype=np.int64)[places]
 
 
+def _mention_minus_one(labels: np.ndarray, mark: Any) -> None:
+    """Beside blanks, or in a minority, −1 may well be a class that is about to be lost."""
+    if mark == UNLABELED:
+        blank = int(is_unlabeled(labels, None).sum())
+        marked = int(is_unlabeled(labels, mark).sum()) - blank
+        if marked and (blank or 2 * marked <= len(labels)):
+            log.warning(
+                f"Took {marked} rows marked -1 as unlabeled. If -1 is a class, pass unlabeled=None."
+            )
+
+
 def _check_classes(classes: list[Any], labels: int, mark: Any) -> None:
     if not classes:
         raise InputError(
@@ -81,7 +109,7 @@ def _check_classes(classes: list[Any], labels: int, mark: Any) -> None:
     if len(classes) == 1:
         marked = f" If {mark} is a class too, pass unlabeled=None." if mark == UNLABELED else ""
         raise InputError(
-            f"The labels hold only one class, {spell(classes[0])!r}; at least two are needed.{marked}"
+            f"The labels hold only one class, {spell(classes[0])!r}; two are needed.{marked}"
         )
 
 

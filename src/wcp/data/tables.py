@@ -73,8 +73,7 @@ def _read_json(path: Path) -> pd.DataFrame:
 
 def _read_workbook(path: Path) -> pd.DataFrame:
     options: dict[str, Any] = {"dtype": object, "keep_default_na": False, "na_values": [""]}
-    with pd.ExcelFile(path, engine="calamine") as book:
-        sheets = {name: book.parse(name, header=None, **options) for name in book.sheet_names}
+    sheets = pd.read_excel(path, None, header=None, engine="calamine", **options)
     name = max(sheets, key=lambda sheet: sheets[sheet].size)
     if sum(not sheet.empty for sheet in sheets.values()) > 1:
         log.warning(f"Reading {name!r}, the largest sheet of {path}.")

@@ -30,7 +30,7 @@ def estimate_class_mix(predictions: Tensor, codes: Tensor) -> Tensor:
 
 
 def balanced(scores: Tensor, mix: Tensor) -> Tensor:
-    """Probabilities from `scores`, [..., row, class], with each class raised or lowered to `mix`."""
+    """Probabilities from `scores`, [..., row, class], with each class scaled to its `mix`."""
     probabilities = scores.softmax(-1)
     for _ in range(20):
         probabilities = probabilities * (mix / probabilities.mean(-2, keepdim=True))

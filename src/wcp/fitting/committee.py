@@ -5,7 +5,6 @@ one network would, and every label gets a prediction from a network that never s
 """
 
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -46,9 +45,7 @@ class _Folds:
         return scores[self.blind_member, torch.arange(len(self.held_out))]
 
 
-def fit_committee(
-    features: Tensor, codes: Tensor, classes: int, job: Job
-) -> tuple[Outcome, dict[str, Any]]:
+def fit_committee(features: Tensor, codes: Tensor, classes: int, job: Job) -> Outcome:
     recipe = job.recipe(defaults.VECTORS.lasting(defaults.steps_for(defaults.VECTORS, len(codes))))
     folds = _Folds(codes)
     projection = Projection.fit(features)
@@ -80,7 +77,7 @@ def fit_committee(
     network = Expert(Network(Vote(committee), projection), blind)
     held_out = folds.held_out, codes[folds.held_out]
     compared = rivals if job.safeguard else {}
-    return conclude(network, compared, *held_out, given_mix, class_mix, trainer.history), design
+    return conclude(network, compared, *held_out, given_mix, class_mix, design, trainer.history)
 
 
 def _labels_only(features: Tensor, folds: _Folds, projection: Projection) -> dict[str, Expert]:
@@ -112,7 +109,7 @@ def _labels_only(features: Tensor, folds: _Folds, projection: Projection) -> dic
 def _survey_pool(
     features: Tensor, points: Tensor, folds: _Folds, rivals: Mapping[str, Expert], given_mix: Tensor
 ) -> tuple[Tensor, Hints | None]:
-    """The pool's class mix, and the neighbour graph's guesses if labels are few enough to need them."""
+    """The pool's class mix, and the graph's guesses if labels are few enough to need them."""
     advance("neighbour graph", 0, 1)
     classes, labels = len(given_mix), len(folds.labeled)
     unlabeled = (folds.codes < 0).nonzero()[:, 0]

@@ -7,7 +7,7 @@ NEVER_HELD_OUT = -1
 
 
 def assign_folds(codes: Tensor, count: int) -> Tensor:
-    """A fold for each label, with every class dealt round the folds. A lone label is always kept."""
+    """A fold for each label, every class dealt round them. A class's only label is kept."""
     shuffled = torch.randperm(len(codes))
     order = shuffled[codes[shuffled].argsort(stable=True)]
     folds = torch.empty_like(codes)

@@ -25,7 +25,7 @@ def node_limit(classes: int) -> int:
 
 
 def spread_labels(points: Tensor, codes: Tensor, labeled: Sequence[Tensor], classes: int) -> Tensor:
-    """Class scores as [member, point, class]; a member knows the `codes` of its `labeled` points."""
+    """Class scores as [member, point, class]; each knows the `codes` of its `labeled` points."""
     walk, degrees = _random_walk(points)
     sources = torch.zeros(len(points), len(labeled), classes)
     for member, rows in enumerate(labeled):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,9 @@ from wcp.models.blend import NETWORK, Blend
 
 # Before any evidence: the weights of the network and of the labels-only model.
 _EXPECTED = (0.7, 0.3)
+_PRIOR_WIDTH = 0.4
 _NEGLIGIBLE_SHARE = 0.05
+_LEAST_SHARPNESS = 0.05  # with no signal it would be zero, leaving nothing to rank by
 
 
 class Expert(NamedTuple):
@@ -26,16 +28,17 @@ class Expert(NamedTuple):
 @dataclass
 class Outcome:
     blend: Blend
+    design: dict[str, Any]
     evidence: Evidence
     held_out_rows: Tensor
     held_out_probabilities: Tensor
     history: list[dict[str, float]]
 
 
-def pool_weights(scores: Tensor, codes: Tensor, expected: Tensor, doubt: float = 0.4) -> Tensor:
+def pool_weights(scores: Tensor, codes: Tensor, expected: Tensor) -> Tensor:
     """Weights w ≥ 0 under which softmax(`scores` · w) best predicts `codes`.
 
-    `scores` is [label, class, expert]. A Gaussian prior of width `doubt` around `expected`
+    `scores` is [label, class, expert]. A Gaussian prior around `expected`
     keeps a handful of labels from deciding too much. The weights' sum is the calibration.
     """
     if len(codes) == 0:
@@ -49,7 +52,7 @@ def pool_weights(scores: Tensor, codes: Tensor, expected: Tensor, doubt: float =
         misfit = F.cross_entropy(
             scores @ weights, codes, reduction="sum", label_smoothing=smoothing
         )
-        cost = misfit + ((weights - expected) / doubt).square().sum() / 2
+        cost = misfit + ((weights - expected) / _PRIOR_WIDTH).square().sum() / 2
         return cost.item(), torch.autograd.grad(cost, weights)[0].numpy()
 
     with torch.enable_grad():
@@ -69,6 +72,7 @@ def conclude(
     codes: Tensor,
     given_mix: Tensor,
     class_mix: Tensor,
+    design: dict[str, Any],
     history: list[dict[str, float]],
 ) -> Outcome:
     """Blend the network with its labels-only `rivals`, as the held-out `codes` support.
@@ -77,42 +81,50 @@ def conclude(
     Held-out labels come in the latter, so that is where the weights are fitted.
     """
     shift = (class_mix / given_mix).log()
-    scores = [network.held_out - shift]
-    inner, expected = torch.empty(0), torch.ones(1)
-    if rivals:
+    importance = shift.exp()[codes] / shift.exp()[codes].sum()
+
+    def mistakes(scores: Tensor) -> Tensor:
+        return ((scores + shift).argmax(1) != codes).float()
+
+    def error(scores: Tensor) -> float | None:
+        return float(importance @ mistakes(scores)) if len(codes) else None
+
+    scores = network.held_out - shift
+    weights, share, labels_only_error, deviation = {NETWORK: 1.0}, 1.0, None, None
+    if rivals and len(codes):
         stacked = torch.stack([rival.held_out for rival in rivals.values()], -1)
         inner = pool_evenly(stacked, codes)
-        scores.append(stacked @ inner)
-        expected = torch.tensor(_EXPECTED)
-    outer = pool_weights(torch.stack(scores, -1), codes, expected)
-    # With no signal at all both weights vanish, and there would be nothing left to rank by.
-    outer = outer if outer.sum() > 0.05 else 0.05 * expected
-    outer = outer * (outer >= _NEGLIGIBLE_SHARE * outer.sum())
+        labels_only = stacked @ inner
+        gains = mistakes(labels_only) - mistakes(scores)
+        gain = float(importance @ gains)
+        # One disagreement is added, so that a few labels never seem to leave no doubt.
+        deviation = float((importance * (gains - gain)).square().sum() + len(codes) ** -2) ** 0.5
+        share = _network_share(torch.stack([scores, labels_only], -1), codes, gain / deviation)
+        weights = {NETWORK: share, **dict(zip(rivals, ((1 - share) * inner).tolist(), strict=True))}
+        labels_only_error = error(labels_only)
+        scores = labels_only.lerp(scores, share)
+    sharpness = pool_evenly(scores[..., None], codes).clamp_min(_LEAST_SHARPNESS)
 
-    weights = dict(zip([NETWORK, *rivals], torch.cat([outer[:1], outer[-1] * inner]), strict=True))
     models = {NETWORK: network.model, **{name: rival.model for name, rival in rivals.items()}}
     # The network stays at any weight: it is what finds the fragile examples.
-    kept = [name for name, weight in weights.items() if weight > 0 or name == NETWORK]
+    kept = {name: weight for name, weight in weights.items() if weight > 0 or name == NETWORK}
     blend = Blend(
         {name: models[name] for name in kept},
-        weights=torch.stack([weights[name] for name in kept]),
-        bias=(1 - outer[0]) * shift,
+        weights=sharpness * torch.tensor(list(kept.values())),
+        bias=(1 - sharpness * share) * shift,
     )
+    errors = error(network.held_out - shift), labels_only_error, deviation
+    evidence = Evidence(len(codes), *errors, share, class_mix.tolist())
+    probabilities = (sharpness * scores + shift).softmax(1)
+    return Outcome(blend.cpu().eval(), design, evidence, rows, probabilities, history)
 
-    importance = shift.exp()[codes] / shift.exp()[codes].sum()
-    wrong = [((part + shift).argmax(1) != codes).float() for part in scores]
-    errors: list[float | None] = [
-        float(importance @ part) if len(codes) else None for part in wrong
-    ]
-    deviation = None
-    if rivals and len(codes):
-        gains = wrong[1] - wrong[0]
-        # One disagreement is added, so that a few labels never seem to leave no doubt.
-        variance = (importance * (gains - importance @ gains)).square().sum() + len(codes) ** -2
-        deviation = float(variance.sqrt())
-    share = float(outer[0] / outer.sum())
-    evidence = Evidence(
-        len(codes), errors[0], errors[1] if rivals else None, deviation, share, class_mix.tolist()
-    )
-    probabilities = (torch.stack(scores, -1) @ outer + shift).softmax(1)
-    return Outcome(blend.cpu().eval(), evidence, rows, probabilities, history)
+
+def _network_share(scores: Tensor, codes: Tensor, lead: float) -> float:
+    """The network's part of the blend, given its `lead` in error, in standard errors.
+
+    Likelihood alone undersells it: a network that is right more often is also surer when wrong.
+    """
+    network, labels_only = pool_weights(scores, codes, torch.tensor(_EXPECTED)).tolist()
+    share = network / max(network + labels_only, 1e-6)
+    share += (1 - share) * min(0.85, max(0.0, lead / 1.5))
+    return float(round(share)) if min(share, 1 - share) < _NEGLIGIBLE_SHARE else share

@@ -35,7 +35,7 @@ def fit_single(
     job: Job,
     preparation: Preparation,
     own: OwnModel | None,
-) -> tuple[Outcome, dict[str, Any]]:
+) -> Outcome:
     labeled = (codes >= 0).nonzero()[:, 0]
     folds = assign_folds(codes[labeled], defaults.MEMBERS)
     seen, held_out = labeled[folds != 0], labeled[folds == 0]
@@ -71,10 +71,9 @@ def fit_single(
             pool_mix = estimate_class_mix((sharpness * scores).softmax(1), codes[labeled])
             data = replace(data, class_prior=pool_mix.lerp(given_mix, len(labeled) / len(codes)))
     network, history = train("training", data, recipe, 1.0)
-    outcome = conclude(
-        network, rivals, held_out, codes[held_out], given_mix, data.class_prior, history
+    return conclude(
+        network, rivals, held_out, codes[held_out], given_mix, data.class_prior, design, history
     )
-    return outcome, design
 
 
 def _starting_point(

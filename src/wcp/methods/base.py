@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 
 class Batch(NamedTuple):
+    """One step's examples, augmented and on the device."""
+
     inputs: Tensor  # the labeled examples
     targets: Tensor  # [example, class]; a row sums to that example's weight
     views: tuple[Tensor, ...]  # the unlabeled examples, once for each of the method's `views`

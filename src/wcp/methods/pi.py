@@ -25,7 +25,8 @@ class Pi(Method):
         return super().forward(model, batch._replace(inputs=self.noisy(batch.inputs)))
 
     def regularizer(self, model: nn.Module, batch: Batch) -> Tensor:
-        return F.mse_loss(*(self.predict(model, view) for view in batch.views))
+        first, second = batch.views
+        return F.mse_loss(self.predict(model, first), self.predict(model, second))
 
     def noisy(self, inputs: Tensor) -> Tensor:
         if not inputs.is_floating_point():

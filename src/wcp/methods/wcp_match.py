@@ -30,7 +30,7 @@ class WCPMatch(SoftMatch):
         ramp: float = 0.0,
         decay: float = 0.999,
         share: float = 0.125,
-        harm: float = 0.05,
+        harm: float = 0.01,
         **loss: Any,
     ) -> None:
         super().__init__(task, decay, weight=weight, ramp=ramp)

@@ -27,7 +27,11 @@ class Linear(Fitted):
         from sklearn.linear_model import LogisticRegression
 
         centre = rows.mean(0)
-        scale = float((rows - centre).square().mean().sqrt()) or 1.0
+        # Standardising a rare flag would free it from the penalty, so flags stay 0 or 1.
+        low, high = rows.aminmax(dim=0)
+        is_flag = ((rows == low) | (rows == high)).all(0)
+        scale = torch.where(is_flag, high - low, rows.std(0))
+        scale = torch.where(scale > 1e-12, scale, 1)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # a near fit serves as well
             warnings.filterwarnings("ignore", "The number of unique classes")
@@ -91,8 +95,10 @@ class Forest(Fitted):
         for _ in range(len(self.levels)):
             right = rows.gather(1, self.feature[nodes]) > self.threshold[nodes]
             nodes = self.branches[2 * nodes + right]
-        total = sum(self.shares[tree] for tree in nodes.unbind(1))
-        return 2 * torch.log((total + 1.0) / len(self.roots))
+        votes = torch.ones_like(self.shares[nodes[:, 0]])  # one for every class, so none is zero
+        for tree in nodes.unbind(1):
+            votes = votes + self.shares[tree]
+        return 2 * (votes / len(self.roots)).log()
 
     @classmethod
     def fit(cls, rows: Tensor, codes: Tensor, trees: int = 100) -> "Forest":

@@ -19,7 +19,8 @@ VECTORS = Recipe(
     unlabeled_batch=256,
     method="wcp",
     settings={
-        "wcp": {**_CLUSTERING, "drop_ratio": 0.0},
+        # Perturbing weights and connections too did not lower the error here.
+        "wcp": {**_CLUSTERING, "weight_epsilon": 0.0, "drop_ratio": 0.0},
         "vat_entropy": _CLUSTERING,
         "vat": _SMOOTHING,
         "random": _SMOOTHING,
@@ -35,13 +36,13 @@ THUMBNAIL_SIDE = 64
 
 PIXELS = Recipe(
     Schedule(steps=3000, rate=0.004, warm_up=0.03, decay_from=0.4, weight_decay=0.1, averaged=0.02),
-    labeled_batch=32,
+    labeled_batch=64,
     unlabeled_batch=96,
     method="wcp_match",
     settings={
-        "wcp_match": {"decay": 0.99, "ramp": 0.1, "drop_ratio": 0.0},
-        "softmatch": {"decay": 0.99, "ramp": 0.1},
-        "fixmatch": {"ramp": 0.1},
+        "wcp_match": {"decay": 0.99, "ramp": 0.2, "drop_ratio": 0.0},
+        "softmatch": {"decay": 0.99, "ramp": 0.2},
+        "fixmatch": {"ramp": 0.2},
         "wcp": _CLUSTERING,
         "vat_entropy": _CLUSTERING,
         "vat": _SMOOTHING,
@@ -75,8 +76,7 @@ FINETUNE = Recipe(
     },
 )
 
-TEXT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-IMAGE_ENCODER = "facebook/dinov2-small"
+ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
 
 
 def steps_for(recipe: Recipe, rows: int) -> int:

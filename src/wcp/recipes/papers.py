@@ -47,7 +47,7 @@ def _image_recipe(steps: int, epsilon: float, variant: str) -> Recipe:
         "drop_layers": layers_at(2),
         "entropy": 1.0,
     }
-    settings = {
+    settings: dict[str, Mapping[str, Any]] = {
         "wcp": {"epsilon": epsilon, **wcp, **VARIANTS[variant]},
         "vat": vat,
         "vat_entropy": vat,
@@ -104,7 +104,7 @@ def vat_mnist(method: str, all_labels: bool) -> Setup:
 def small_mnist(method: str) -> Setup:
     """Not from a paper: every method under one budget that fits a CPU."""
     smoothing = {"epsilon": Relative(0.3), "ramp": 0.3}
-    settings = {
+    settings: dict[str, Mapping[str, Any]] = {
         "wcp": smoothing,
         "vat": smoothing,
         "vat_entropy": {**smoothing, "entropy": 0.3},

@@ -10,9 +10,9 @@ import pandas as pd
 import torch
 
 from wcp.data.cells import spell
+from wcp.data.examples import as_examples, take
 from wcp.data.images import decode_all
 from wcp.data.labels import UNLABELED, codes_of
-from wcp.data.preparation import Examples, as_examples
 from wcp.data.tables import escaped
 from wcp.files import write_file
 from wcp.models.blend import NETWORK, Network
@@ -64,8 +64,7 @@ def write_report(
     with runtime.seeded("report"):
         size = _COSTLY_SAMPLE if classifier.design_["kind"] == "finetuned" else _SAMPLE
         rows = _sample(codes, size)
-        inputs, unreadable = preparation(_take(examples, rows), runtime.device)
-        readable = np.delete(np.arange(len(rows)), list(unreadable))
+        inputs, readable = preparation(take(examples, rows), runtime.device)
         pool = Pool(
             inputs, preparation.view(), runtime.device, classifier.blend_.to(runtime.device)
         )
@@ -115,10 +114,6 @@ def _sample(codes: np.ndarray, size: int) -> np.ndarray:
     unlabeled = shuffled[codes[shuffled] == UNLABELED][:size]
     labeled = shuffled[codes[shuffled] != UNLABELED][: max(size // 5, size - len(unlabeled))]
     return np.concatenate([labeled, unlabeled])
-
-
-def _take(examples: Examples, rows: np.ndarray) -> Examples:
-    return examples.iloc[rows] if isinstance(examples, pd.DataFrame) else examples[rows]
 
 
 def _curve(history: list[dict[str, float]], key: str) -> dict[str, Any]:
@@ -174,7 +169,7 @@ def _perturbed_image(
         encoder = load_encoder(column.encoder)
         assert isinstance(encoder, ImageEncoder)
         body, shape = torch.nn.Sequential(encoder.to(device), network.prepare, body), encoder.shape
-    pixels, _ = decode_all([table[column.name][row]], (shape[0], shape[1], shape[2]), quiet=True)
+    pixels, _ = decode_all([table[column.name][row]], shape, quiet=True)
     image = torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255
     change = Pool.worst_case(body, image)
     with torch.no_grad():

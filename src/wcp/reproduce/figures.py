@@ -84,9 +84,7 @@ def moons(conditions: Conditions) -> str:
         Runtime(torch.device("cpu"), False),
     )
     titles = {"supervised": "labels only", "vat": "VAT", "wcp": "WCP"}
-    log.info(
-        f"To do: {len(titles) * conditions.seeds} runs of {recipe.schedule.steps} steps, a second or two each."
-    )
+    log.info(f"To do: {len(titles) * conditions.seeds} runs of a second or two each.")
     figure = Figure(figsize=(11, 6), layout="constrained")
     panels = figure.subplots(len(titles), len(_MOMENTS), subplot_kw={"xticks": [], "yticks": []})
     grid = torch.cartesian_prod(torch.linspace(-1.5, 2.5, 120), torch.linspace(-1, 1.5, 80))

@@ -117,7 +117,8 @@ class Cell:
                 )
                 self._keep()
                 log.info(
-                    f"{self.row.title}, {self.labels or 'all'} labels, seed {seed}: {run['error']:.2%}"
+                    f"{self.row.title}, {self.labels or 'all'} labels, seed {seed}: "
+                    f"{run['error']:.2%} error"
                 )
 
     def seconds_per_step(self) -> float:
@@ -195,7 +196,7 @@ def _digest(data: ImageSet) -> str:
 
 @lru_cache(maxsize=2)
 def _scaled(name: str, folder: Path | None, scaling: str, validating: bool) -> ImageSet:
-    """The scaled data. When `validating`, a fifth of the training set takes the test set's place."""
+    """The scaled data. When `validating`, a fifth of the training set stands in for the test."""
     data = _load(name, folder)
     if validating:
         order = torch.randperm(len(data.train_labels), generator=torch.Generator().manual_seed(0))

@@ -36,7 +36,7 @@ def run_table(
         cell
         for cell in cells
         if cell
-        and cell.row.method in (methods or [cell.row.method])
+        and (not methods or cell.row.method in methods)
         and cell.labels in (labels or counts)
     ]
     if not chosen:

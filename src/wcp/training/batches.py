@@ -1,4 +1,4 @@
-"""Arrays to batches. A batch depends on the seed and the step alone, so there is no state to save."""
+"""Arrays to batches. A batch depends on the seed and the step alone: there is no state."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -37,7 +37,7 @@ class Hints:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """`inputs` with their class `codes`, of which each member of the model sees its `labeled` rows."""
+    """`inputs` with their class `codes`, of which each member sees its `labeled` rows."""
 
     inputs: Tensor
     codes: Tensor
@@ -105,7 +105,8 @@ class Batches:
             labeled = torch.cat([labeled, self._hints.rows[places]], 1)
             targets = 2 * torch.cat([targets, guesses * self._hints.weight(progress)], 1)
         inputs = self._view(self._fetch(labeled), "weak")
-        rows, views = labeled[:, :0], ()
+        rows = labeled[:, :0]
+        views: tuple[Tensor, ...] = ()
         if self._views:
             rows = self._pool.at(step)
             stored = self._fetch(rows)

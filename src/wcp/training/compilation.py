@@ -18,7 +18,7 @@ def compile_passes(passes: Passes, example: Batch, backend: str = "inductor") ->
     Recording the tensor operations first leaves it one flat graph, with nothing to break on.
     The recording refers to the model's own tensors, so it sees the optimiser's updates.
     """
-    recorded = make_fx(passes)(example)
+    recorded = make_fx(lambda batch: passes(batch))(example)  # it miscounts a method's arguments
     recorded.graph.eliminate_dead_code()
     recorded.recompile()
     mode = "reduce-overhead" if example.inputs.is_cuda else None  # CUDA graphs

@@ -69,7 +69,7 @@ class Trainer:
 
     def step(self) -> Tensor:
         """One update. Nothing in it waits for the device."""
-        schedule, progress = self.recipe.schedule, self.done / self.steps
+        schedule, progress = self.recipe.schedule, min(1.0, self.done / self.steps)
         # Seeding each step afresh lets any step be repeated without stored generator states.
         self.runtime.reseed(self.seed, self.done, ranks.rank())
         loss, gradients = (self._compiled or self.passes)(self.batches.at(self.done, progress))

@@ -50,7 +50,7 @@ class Runtime:
 
     @contextmanager
     def seeded(self, *key: object) -> Iterator[None]:
-        """Random draws that depend on `key` alone and leave the caller's generators as they were."""
+        """Random draws that depend on `key` alone and leave the caller's generators alone."""
         devices = [] if self.device.type == "cpu" else [self.device]
         with torch.random.fork_rng(devices, device_type=self.device.type):
             self.reseed(*key)

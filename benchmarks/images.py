@@ -1,0 +1,129 @@
+"""Images from scratch: every row that this machine can measure. With a GPU, the GPU rows."""
+
+import argparse
+import json
+import statistics
+import tempfile
+from dataclasses import replace
+
+import torch
+from common import (
+    DATA,
+    command,
+    image_set,
+    print_hardware,
+    print_header,
+    print_row,
+    published,
+    spread,
+    take_turns,
+    timed,
+)
+
+from wcp import Method
+from wcp.data.augment import ImageViews
+from wcp.models.cnn13 import cnn13, layers_at
+from wcp.models.convnet import convnet
+from wcp.recipes import defaults, papers
+from wcp.training.batches import TrainingSet
+from wcp.training.loop import Trainer
+from wcp.training.runtime import Runtime
+
+
+class Published(Method):
+    """The baseline's WCP loss, on the same loop."""
+
+    def __init__(self, task):
+        super().__init__(task)
+        self.loss, self.dropped = published()[1], [f"{layer}.weight" for layer in layers_at(2)]
+
+    def regularizer(self, model, batch):
+        return self.loss(model, batch.views[0], 8.0, self.dropped)
+
+
+def cifar_trainer(model, recipe, runtime):
+    data = image_set("cifar10")
+    labeled = TrainingSet(
+        *data[:2], [torch.arange(4000)], torch.full((10,), 0.1), ImageViews(3, True)
+    )
+    return Trainer(model, labeled, recipe, runtime, 0)
+
+
+def step_speed(runtime, rounds):
+    ours = papers.cifar10("wcp", "paper").recipe.using(search="shared", mask="shared")
+    theirs = ours.using(f"{__name__}:Published")
+    trainers = [
+        cifar_trainer(cnn13(3, 10), *pair)
+        for pair in ((theirs, replace(runtime, bfloat16=False)), (theirs, runtime), (ours, runtime))
+    ]
+    trainers[0].model.to(memory_format=torch.contiguous_format)
+    trainers[1].compile()
+    _, compiling = timed(lambda: (trainers[2].compile(), trainers[2].step()))
+    plain, tuned, fast = map(
+        statistics.median, take_turns([t.step for t in trainers], rounds, warm_up=5)
+    )
+    print_row(
+        "WCP step on CNN-13, 32 + 128", f"{fast * 1e3:.1f} ms, after {compiling:.0f} s of compiling"
+    )
+    print_row("against the published step", f"{plain / fast:.1f}× as fast")
+    print_row(
+        "against that in bfloat16, channels-last and compiled", f"{tuned / fast:.1f}× as fast"
+    )
+
+
+def overhead(runtime):
+    trainer = cifar_trainer(
+        convnet(3, 32, 10, defaults.convnet_width(3, False)), defaults.PIXELS, runtime
+    )
+    batch = trainer.batches.at(0, 0.5)
+    steps, passes = take_turns([trainer.step, lambda: trainer.passes(batch)], 60, warm_up=5)
+    share = 1 - statistics.median(passes) / statistics.median(steps)
+    print_row(
+        "share of a CIFAR-10 step outside the passes",
+        f"{share:.1%} of {statistics.median(steps) * 1e3:.0f} ms",
+    )
+
+
+def accuracy(name, labels, budget, title, *options, seeds=1):
+    errors, seconds = [], []
+    for seed in range(seeds):
+        with tempfile.TemporaryDirectory() as run:
+            train = "train", DATA / name, "--labels", labels, "--time", budget, "--seed", seed
+            output, took, _ = command(*train, "--out", run, *options)
+            scores, _, _ = command("evaluate", run, DATA / name, "--json")
+        errors.append(100 * json.loads(scores.splitlines()[-1])["error"])
+        seconds.append(took)
+    steps = output.split("Trained ")[-1].split()[0]
+    print_row(
+        f"{name}, {labels} labels, --time {budget}, {title}",
+        f"{spread(errors, 2)}% error; {max(seconds):.0f} s in all, {steps} steps",
+    )
+
+
+ALONE = "--no-safeguard", "--method"
+CPU_ROWS = {
+    "overhead": lambda: overhead(Runtime.pick()),
+    "mnist": lambda: accuracy("mnist", 100, "3m", "the default", seeds=3),
+    "cifar": lambda: accuracy("cifar10", 4000, "10m", "the default", "--flip"),
+    "cifar-labels": lambda: accuracy(
+        "cifar10", 4000, "10m", "labels only", "--flip", *ALONE, "supervised"
+    ),
+}
+GPU_ROWS = {
+    "step": lambda: step_speed(Runtime.pick(), 50),
+    "2m": lambda: accuracy("cifar10", 4000, "2m", "the default", "--flip"),
+    "8m": lambda: accuracy("cifar10", 4000, "8m", "the default", "--flip"),
+    **{
+        name: lambda name=name: accuracy("cifar10", 4000, "2m", name, "--flip", *ALONE, name)
+        for name in ("supervised", "fixmatch", "softmatch", "wcp_match")
+    },
+}
+
+if __name__ == "__main__":
+    rows = GPU_ROWS if torch.cuda.is_available() else CPU_ROWS
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", default=list(rows), help=", ".join(rows))
+    print_hardware()
+    print_header("what", "measured")
+    for row in parser.parse_args().rows:
+        rows[row]()

@@ -1,0 +1,193 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+import time
+from html.parser import HTMLParser
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from helpers import pets, write_shards
+
+from wcp.data.tables import read_table
+
+QUICK = "--steps", 20
+
+
+def test_demo_halves_the_error(wcp):
+    logistic, alone, ours = map(float, re.findall(r"([\d.]+)% error", wcp("demo").out))
+    assert ours <= min(logistic, alone) / 2
+
+
+def test_train_predict_evaluate(wcp, pets_csv):
+    trained = wcp("train", pets_csv, "--out", "run", "--test", "truth.csv", "--tensorboard", *QUICK)
+    assert "6 labeled rows in 2 classes, and 114 unlabeled" in trained.err
+    assert {path.name for path in Path("run").iterdir()} == {
+        "run.json",
+        "model.safetensors",
+        "report.html",
+        "metrics.jsonl",
+        "tensorboard",
+    }
+    assert "Results on the test data" in Path("run/report.html").read_text("utf-8")
+    assert json.loads(wcp("evaluate", "run", "truth.csv", "--json").out)["error"] == 0
+    assert "Balanced accuracy: 100" in wcp("evaluate", "run", "truth.csv").out
+
+    wcp("predict", "run", pets_csv, "--out", "out.csv", "--probabilities")
+    out, (table, truth) = pd.read_csv("out.csv"), pets()
+    assert list(out) == [*table, "prediction", "confidence", "probability_cat", "probability_dog"]
+    assert (out.id.tolist(), out.prediction.tolist()) == (table.id.tolist(), truth.tolist())
+    wcp("export", "run", "--out", "model.onnx")
+    assert json.loads(Path("model.onnx.json").read_text())["classes"] == ["cat", "dog"]
+
+
+def test_fill_keeps_the_sheet_as_it_was(wcp):
+    table, truth = pets(labels=20)
+    table.loc[0, "label"] = truth[0] = "dog"  # wrong, but given
+    options = {"index": False, "sep": ";", "decimal": ","}
+    table.fillna({"label": "?"}).to_csv("sheet.csv", **options)
+    assert "--unlabeled=?" in wcp("train", "sheet.csv", "--out", "run", code=1).err
+    wcp("train", "sheet.csv", "--out", "run", "--unlabeled", "?", *QUICK)
+    assert "labeled dog; looks like cat" in Path("run/report.html").read_text("utf-8")
+    wcp("predict", "run", "sheet.csv", "--fill", "--out", "filled.csv")
+    assert Path("filled.csv").read_text() == table.assign(label=truth).to_csv(**options)
+    wcp("predict", "run", "sheet.csv", "--fill", "--min-confidence", 1, "--out", "sure.xlsx")
+    assert read_table(Path("sure.xlsx")).label.count() == 20
+
+
+def test_shards_with_hidden_labels_and_chosen_searches(wcp, tmp_path):
+    shards = write_shards(tmp_path / "shards")
+    choices = "--method", "wcp", "--search", "power:2", "--mask", "spectral", "--set", "epsilon=5%"
+    assert (
+        "10 labeled rows"
+        in wcp("train", shards, "--labels", 10, "--out", "run", *choices, *QUICK).err
+    )
+    assert json.loads(wcp("evaluate", "run", shards, "--json").out)["error"] < 0.2
+    wcp("predict", "run", shards, "--out", "out.csv")
+    assert pd.read_csv("out.csv").img[59] == "row 60"
+
+
+def test_photos_with_an_unreadable_one(wcp, photos, image_encoder):
+    (photos / "broken.jpg").write_text("not an image")
+    assert (
+        "Skipped the image"
+        in wcp("train", photos, "--out", "run", "--encoder", image_encoder, *QUICK).err
+    )
+    assert "A worst-case perturbation" in Path("run/report.html").read_text("utf-8")
+    for again in ([], ["--overwrite"]):
+        wcp("predict", "run", photos, "--out", "out.csv", "--sort-into", "sorted", *again)
+    out = pd.read_csv("out.csv", index_col="path")
+    assert out.index[out.prediction.isna()].tolist() == ["broken.jpg"]
+    copies = list(Path("sorted").glob("*/*"))
+    assert len(copies) == 30
+    assert sum(copy.stem.endswith(copy.parent.name) for copy in copies) >= 24
+
+
+def test_a_table_of_paths_a_second_folder_and_an_own_model(wcp, photos):
+    Path("loose").mkdir()
+    for path in photos.glob("*.PNG"):
+        path.rename(Path("loose") / path.name)
+    labeled = [
+        (f"photos\\{p.parent.name}\\{p.name}", f"../{p.parent.name}") for p in photos.glob("*/*")
+    ]
+    pd.DataFrame(labeled, columns=["file", "kind"]).to_csv("paths.csv", index=False)
+    own = "--model", "helpers:own_network"
+    trained = wcp("train", "paths.csv", "loose", "--target", "kind", "--out", "run", *own, *QUICK)
+    assert "24 unlabeled" in trained.err
+    wcp("predict", "run", "loose", "--sort-into", "sorted", *own)
+    assert len(list(Path("sorted").glob("*/*.PNG"))) == 24  # the class's "../" led nowhere
+
+
+def test_a_round_of_suggestions_from_no_labels_at_all(wcp):
+    table, truth = pets()
+    table.drop(columns="label").to_csv("pool.csv", index=False)
+
+    def answer(name):
+        sheet = pd.read_csv(name)
+        sheet.assign(label=truth[sheet.id - 100]).sort_values("weight").to_csv(
+            name, index=False, sep=";"
+        )
+        return set(sheet.id)
+
+    wcp("suggest", "pool.csv", "--count", 6, "--out", "first.csv")
+    first = answer("first.csv")
+    wcp("train", "pool.csv", "first.csv", "--out", "run", *QUICK)
+    wcp("suggest", "run", "pool.csv", "first.csv", "--count", 5, "--out", "next.csv")
+    assert not first & answer("next.csv")
+    trained = wcp("train", "pool.csv", "first.csv", "next.csv", "--out", "again", *QUICK)
+    assert "11 labeled rows in 2 classes, and 109 unlabeled" in trained.err
+    assert "already exists" in wcp("suggest", "run", "pool.csv", "--out", "next.csv", code=1).err
+
+
+def test_suggested_photos_come_with_a_page(wcp, photos, image_encoder):
+    wcp("suggest", photos, "--encoder", image_encoder, "--count", 4, "--out", "next.csv")
+    assert Path("next.html").read_text("utf-8").count("data:image/jpeg") == 4
+    assert not pd.read_csv("next.csv").path.str.contains("/").any()  # none from a class folder
+
+
+def test_users_text_stays_text(wcp):
+    table, truth = pets(labels=10)
+    names = {"cat": "<script>alert(1)</script>\x1b[31m[bold]", "dog": "=cmd|calc"}
+    table.assign(label=table.label.map(names), sound="<img src=x>" + table.sound).to_csv(
+        "t.csv", index=False
+    )
+    wcp("train", "t.csv", "--out", "run", *QUICK)
+    assert "\\x1b[31m[bold]" in wcp("evaluate", "run", "t.csv").out
+
+    tags, parser = set(), HTMLParser()
+    parser.handle_starttag = lambda tag, _: tags.add(tag)
+    parser.feed(Path("run/report.html").read_text("utf-8"))
+    assert not tags & {"script", "img", "link"}
+    wcp("predict", "run", "t.csv", "--out", "out.csv")
+    assert set(pd.read_csv("out.csv").prediction[truth == "dog"]) == {"'=cmd|calc"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["train", "nothing.csv", "--out", "run"], "no file or folder"),
+        (["train", "pets.csv", "--target", "lable", "--out", "run"], "Did you mean 'label'"),
+        (["train", "pets.csv", "--out", "pets.csv/run"], "Cannot write"),
+        (["train", "pets.csv", "--out", "run", "--method", "wpc"], "no method"),
+        (["train", "pets.csv", "--out", "run", "--labels", 1], "Cannot keep 1"),
+        (["train", "pets.csv", "--out", "run", "--time", "soon"], "length of time"),
+        (["train", "pets.csv", "--out", "run", "--set", "weight=1e39"], "diverged"),
+        (["predict", "run", "pets.csv", "--out", "out.csv"], "not a finished run"),
+        (["predict", "run", "pets.csv", "--out", "pets.csv", "--overwrite"], "is an input"),
+        (["reproduce", "table9", "--out", "out"], "no experiment"),
+    ],
+)
+def test_a_mistake_ends_in_one_line(wcp, pets_csv, arguments, cause):
+    assert re.match(f"Error: .*{cause}", wcp(*arguments, code=1).err.splitlines()[-1])
+
+
+def test_a_finished_run_is_kept(wcp, pets_csv):
+    wcp("train", pets_csv, "--out", "run", *QUICK)
+    before = Path("run/model.safetensors").read_bytes()
+    assert "--overwrite" in wcp("train", pets_csv, "--out", "run", code=1).err
+    assert "already finished" in wcp("train", pets_csv, "--out", "run", "--resume").out
+    wcp("train", pets_csv, "--out", "run", "--overwrite", "--set", "weight=1e39", code=1)
+    assert Path("run/model.safetensors").read_bytes() == before
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_resumes_to_the_same_weights(wcp, pets_csv, stop):
+    train = ["train", str(pets_csv), "--steps", "150"]
+    command = [sys.executable, "-m", "wcp", *train, "--out", "run", "--checkpoint-every", "0.1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while not list(Path("run").glob("checkpoint-*")) and process.poll() is None:
+            time.sleep(0.01)
+        time.sleep(0.15)
+        process.send_signal(stop)
+        assert ("--resume" in process.communicate()[1]) == (stop != signal.SIGKILL)
+    assert "unfinished" in wcp(*train, "--out", "run", code=1).err
+    assert (
+        "different random_state" in wcp(*train, "--out", "run", "--resume", "--seed", 1, code=1).err
+    )
+    wcp(*train, "--out", "run", "--resume")
+    wcp(*train, "--out", "whole")
+    assert (
+        Path("run/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
+    )

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import pets, reviews
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wcp import InputError
+from wcp.data import embedding
+from wcp.data.cells import read_numbers
+from wcp.data.preparation import Preparation
+
+CPU = torch.device("cpu")
+
+
+def features(table, fitted_on=None):
+    return Preparation.plan(table if fitted_on is None else fitted_on)(table, CPU)[0]
+
+
+def test_kinds_and_what_is_set_aside(caplog, text_encoder):
+    table = pets()[0].drop(columns="label")
+    table = table.assign(
+        same=1, code=[f"x{i}" for i in table.id], chipped=table.id % 3 == 0, notes=reviews(120)[0]
+    )
+    table["notes"] += " " + table.code
+    columns = Preparation.plan(table, ignore=["WEIGHT"], encoder=text_encoder).columns
+    assert {c.name: c.kind for c in columns} == {
+        "sound": "category",
+        "born": "date",
+        "chipped": "category",
+        "notes": "text",
+    }
+    assert "identifier column(s): 'id', 'code'" in caplog.text
+    assert "constant column(s): 'same'" in caplog.text
+
+
+def test_columns_are_matched_by_name_and_new_values_are_no_error():
+    table = pets()[0].drop(columns="label")
+    shuffled = table[["born", "sound", "weight"]].rename(columns=str.upper).assign(extra=1)
+    torch.testing.assert_close(features(shuffled, table), features(table))
+    assert features(table.assign(sound="moo", weight=None), table).isfinite().all()
+    with pytest.raises(InputError, match="no column 'weight'"):
+        features(table.drop(columns="weight"), table)
+
+
+def test_an_outlier_does_not_flatten_its_column_and_a_large_offset_loses_nothing():
+    values = np.random.default_rng(0).normal(size=500)
+    table = pd.DataFrame(
+        {"plain": values, "outlier": np.append(values[:-1], 1e12), "offset": values + 1e12}
+    )
+    plain, outlier, offset = features(table)[:-1].T
+    torch.testing.assert_close(outlier, plain, atol=0.03, rtol=0)
+    torch.testing.assert_close(offset, plain, atol=1e-3, rtol=0)
+
+
+def test_a_missing_number_is_flagged():
+    found = features(pd.DataFrame({"a": ["1.5", "?", "3", "NA", None, "8"]}, dtype="string"))
+    assert (found[:, 1] > 0).tolist() == [False, True, False, True, True, False]
+
+
+@given(
+    st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=8),
+    st.sampled_from([",.", ".,", " ,", "'."]),
+)
+def test_grouped_numbers_read_back(cents, marks):
+    spelled = [f"{c / 100:,.2f}".translate(str.maketrans(",.", marks)) for c in cents]
+    found = read_numbers(pd.Series(spelled, dtype="string"), None)
+    assert found.tolist() == pytest.approx([c / 100 for c in cents])
+
+
+def test_embeddings_are_cached_by_content(text_encoder, monkeypatch):
+    texts = pd.DataFrame({"text": reviews()[0]})
+    preparation = Preparation.plan(texts, encoder=text_encoder)
+    first, _ = preparation(texts, CPU)
+    monkeypatch.setattr(embedding, "load_encoder", None)
+    assert torch.equal(preparation(texts[::-1], CPU)[0], first.flip(0))
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(InputError, match="limit is 20,000"):
+        Preparation.plan(np.zeros((2, 20_001)))

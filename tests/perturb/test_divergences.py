@@ -1,0 +1,90 @@
+import pytest
+import torch
+from helpers import small_mlp
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import distributions, nn
+
+from wcp import KL, AdversarialLoss, VATLoss, WCPLoss
+from wcp.perturb import Bernoulli, SquaredError
+
+
+def outputs(seed):
+    return 3 * torch.randn(2, 5, 4, generator=torch.Generator().manual_seed(seed)).double()
+
+
+@pytest.mark.parametrize(
+    ("divergence", "family"),
+    [(KL(), distributions.Categorical), (Bernoulli(), distributions.Bernoulli)],
+)
+@given(seed=st.integers(0, 999))
+def test_values_match_torch_distributions(divergence, family, seed):
+    clean, moved = outputs(seed)
+    p, q = family(logits=clean.requires_grad_()), family(logits=moved)
+    torch.testing.assert_close(divergence(clean, moved), distributions.kl_divergence(p, q))
+    ours, theirs = divergence.entropy(clean), p.entropy()
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(e.sum(), clean) for e in (ours, theirs)))
+
+
+@pytest.mark.parametrize("divergence", [KL(), Bernoulli(), SquaredError()])
+@given(seed=st.integers(0, 999))
+def test_curvature_is_the_hessian_product(divergence, seed):
+    clean, change = outputs(seed)
+    _, expected = torch.autograd.functional.vhp(lambda z: divergence(clean, z).sum(), clean, change)
+    torch.testing.assert_close(divergence.curvature(clean, change), expected)
+
+
+@pytest.mark.parametrize(
+    ("model", "shape", "class_dim"),
+    [
+        (nn.Conv2d(2, 3, 1), (4, 2, 5, 5), 1),
+        (nn.Conv1d(2, 3, 1), (4, 2, 5), 1),
+        (nn.Linear(2, 3), (4, 5, 2), 2),
+    ],
+)
+def test_classes_are_found_per_pixel_and_per_token(model, shape, class_dim):
+    x, loss = torch.randn(shape), VATLoss(1.0)
+    p, q = (
+        distributions.Categorical(logits=model(v).movedim(class_dim, -1))
+        for v in (x, x + loss.perturbation(model, x).inputs)
+    )
+    torch.testing.assert_close(loss(model, x), distributions.kl_divergence(p, q).mean())
+
+
+def test_an_unclear_class_axis_is_asked_for():
+    model, x = nn.Linear(3, 3), torch.randn(4, 5, 3)
+    with pytest.raises(ValueError, match="class_dim"):
+        VATLoss()(model, x)
+    assert VATLoss(divergence=KL(class_dim=2))(model, x) > 0
+
+
+def test_a_single_logit_is_not_taken_for_a_softmax():
+    with pytest.raises(ValueError, match="bernoulli"):
+        VATLoss()(nn.Linear(3, 1), torch.randn(4, 3))
+
+
+def test_regression_on_a_line_has_a_closed_form():
+    model, x = nn.Linear(3, 1), torch.randn(6, 3)
+    torch.testing.assert_close(
+        VATLoss(0.5, divergence="squared")(model, x), (0.5 * model.weight.norm()) ** 2
+    )
+
+
+@pytest.mark.parametrize("divergence", ["bernoulli", "squared"])
+@pytest.mark.parametrize("search", ["shared", "power"])
+def test_other_outputs_train(divergence, search):
+    model, x, y = small_mlp(), torch.randn(9, 5), torch.rand(9, 3).round()
+    supervised = AdversarialLoss(divergence=divergence)(model, x, y)
+    (supervised + WCPLoss(divergence=divergence, search=search)(model, x)).backward()
+    assert all(p.grad.isfinite().all() and p.grad.any() for p in model.parameters())
+
+
+@pytest.mark.parametrize("search", ["shared", "power"])
+def test_a_class_ruled_out_with_minus_infinity(search):
+    model = small_mlp()
+    model.register_forward_hook(lambda _, __, z: z.masked_fill(torch.arange(3) == 0, -torch.inf))
+    value = WCPLoss(search=search)(model, torch.randn(9, 5))
+    value.backward()
+    assert value > 0
+    assert all(p.grad.isfinite().all() for p in model.parameters())

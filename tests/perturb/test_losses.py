@@ -1,0 +1,127 @@
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import kl, perturbed_output, small_mlp
+from hypothesis import given
+from hypothesis import strategies as st
+from torch import nn
+
+from wcp import AdversarialLoss, Relative, VATLoss, WCPLoss
+from wcp.perturb.spaces import keep_mask, resize_each
+
+
+def test_the_shared_search_follows_the_entropy_gradient():
+    model, x = small_mlp().double(), torch.randn(9, 5, dtype=torch.float64, requires_grad=True)
+    entropy = torch.distributions.Categorical(logits=model(x)).entropy().mean()
+    at_input, at_weight = torch.autograd.grad(entropy, [x, model[2].weight])
+    worst = WCPLoss(1.0, drop_ratio=0.25).perturbation(model, x)
+    torch.testing.assert_close(worst.inputs, F.normalize(at_input))
+    cosine = F.cosine_similarity(worst.weights["2.weight"].flatten(), at_weight.flatten(), 0)
+    assert cosine.item() == pytest.approx(1)
+    scores, keep = -model[2].weight * at_weight, worst.keep["2.weight"]
+    assert scores[keep == 0].min() > scores[keep == 1].max()
+
+
+def test_a_default_step_makes_two_passes():
+    model, passes = small_mlp(), []
+    model.register_forward_hook(lambda *_: passes.append(1))
+    WCPLoss()(model, torch.randn(9, 5)).backward()
+    assert len(passes) == 2
+
+
+@pytest.mark.parametrize("space", ["inputs", "weights", "keep"])
+def test_each_default_part_matters_and_can_stand_alone(space):
+    model, x = small_mlp(norm=True, sizes=(5, 64, 64, 3)), torch.randn(64, 5)
+    off = {"inputs": "epsilon", "weights": "weight_epsilon", "keep": "drop_ratio"}
+    settings = {name: 0 for part, name in off.items() if part != space}
+    worst = WCPLoss(**settings).perturbation(model, x)
+    chance = WCPLoss(search="random", mask="random", **settings).perturbation(model, x)
+    assert (worst.inputs is not None, bool(worst.weights), bool(worst.keep)) == tuple(
+        p == space for p in off
+    )
+    harm, by_chance = (kl(model(x), perturbed_output(model, x, p)) for p in (worst, chance))
+    assert harm > 2 * by_chance
+
+
+def test_default_sizes_scale_with_the_data_and_the_model():
+    model, x = small_mlp(), 3 * torch.randn(9, 5) + 1
+    worst = WCPLoss().perturbation(model, x)
+    spread = (x - x.mean(0)).norm(dim=1).mean()
+    torch.testing.assert_close(worst.inputs.norm(dim=1), (0.3 * spread).expand(9))
+    norm = torch.cat([model[i].weight.flatten() for i in (0, 2, 4)]).norm()
+    moved = torch.cat([step.flatten() for step in worst.weights.values()]).norm()
+    torch.testing.assert_close(moved, 0.003 * norm)
+    assert WCPLoss().perturbation(model, x[:1]).inputs.norm() > 0
+
+
+def test_layers_are_named_by_module_or_parameter_also_through_wrappers():
+    model = nn.Sequential(small_mlp(), nn.Linear(3, 3))
+    loss = WCPLoss(drop_layers=["0", "1.weight"])
+    keep = loss.perturbation(torch.compile(model, backend="eager"), torch.randn(9, 5)).keep
+    assert list(keep) == ["0.0.weight", "0.2.weight", "0.4.weight", "1.weight"]
+    with pytest.raises(ValueError, match=r"nearest names are \['1.weight'"):
+        WCPLoss(drop_layers="1.wieght")(model, torch.randn(9, 5))
+
+
+def test_dropout_masks_are_shared_only_on_request():
+    model, x = small_mlp(dropout=0.5), torch.randn(32, 5)
+    assert VATLoss(1e-6, share_dropout=True)(model, x) < 1e-6
+    assert VATLoss(1e-6)(model, x) > 1e-3
+
+
+def test_a_flat_model_is_not_moved_but_still_loses_its_connections():
+    model = small_mlp()
+    nn.init.zeros_(model[-1].weight), nn.init.zeros_(model[-1].bias)
+    worst = WCPLoss(drop_ratio=0.5).perturbation(model, torch.randn(9, 5))
+    assert not worst.inputs.any()
+    assert not any(step.any() for step in worst.weights.values())
+    assert worst.keep["2.weight"].sum() == 24
+
+
+def test_a_confident_example_is_still_pushed_towards_the_boundary():
+    model = nn.Linear(1, 2, bias=False)
+    model.weight.data = torch.tensor([[1.0], [-1.0]])
+    x = torch.tensor([[30.0], [-30.0], [9.0], [0.5]])
+    torch.testing.assert_close(VATLoss(1.0).perturbation(model, x).inputs, -x.sign())
+
+
+def test_adversarial_linf_is_the_fast_gradient_sign_method():
+    model, x, y = small_mlp(), torch.randn(9, 5, requires_grad=True), torch.randint(3, (9,))
+    y[0] = -100
+    (gradient,) = torch.autograd.grad(F.cross_entropy(model(x), y), x)
+    expected = F.cross_entropy(model(x + 0.1 * gradient.sign()), y)
+    torch.testing.assert_close(AdversarialLoss(0.1, norm="linf")(model, x, y), expected)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"epsilon": -1},
+        {"weight_epsilon": Relative(float("nan"))},
+        {"drop_ratio": 2},
+        {"entropy": -1},
+        {"search": "best"},
+        {"class_prior": [1, 0]},
+        {"balance": 1, "divergence": "squared"},
+    ],
+)
+def test_bad_settings_are_named(settings):
+    with pytest.raises(ValueError, match=next(iter(settings))):
+        WCPLoss(**settings)
+
+
+@given(st.lists(st.integers(-2, 2), min_size=1, max_size=200), st.integers(0, 100))
+def test_a_mask_drops_exactly_the_highest_scores_despite_ties(values, percent):
+    scores = torch.tensor(values).float()
+    dropped = scores[keep_mask(scores, percent / 100) == 0]
+    assert (
+        sorted(dropped.tolist(), reverse=True)
+        == sorted(values)[::-1][: percent * len(values) // 100]
+    )
+
+
+@given(st.integers(-35, 35), st.floats(0.01, 100), st.integers(0, 99))
+def test_resizing_is_exact_at_any_magnitude(exponent, radius, seed):
+    direction = torch.randn(3, 2, 4, generator=torch.Generator().manual_seed(seed))
+    expected = radius * F.normalize(direction.flatten(1)).view(3, 2, 4)
+    torch.testing.assert_close(resize_each(direction * 10.0**exponent, radius), expected)

@@ -1,0 +1,155 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import blobs, own_network, pets, reviews, stripes
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import wcp
+from wcp import WCPClassifier
+
+
+def quick(**parameters):
+    return WCPClassifier(**{"steps": 30, "random_state": 0, **parameters})
+
+
+@parametrize_with_checks(
+    [quick(steps=15)],
+    expected_failed_checks=lambda _: {"check_classifiers_classes": "-1 marks an unlabeled row"},
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_in_a_pipeline():
+    X, y, truth = blobs()
+    pipeline = make_pipeline(StandardScaler(), quick()).fit(X, y)
+    assert pipeline.score(X, truth) > 0.97
+    assert pipeline.score(X, y) == 1  # unlabeled rows do not count
+    assert pipeline[-1].n_unlabeled_ == 288
+
+
+@pytest.mark.parametrize(
+    ("classes", "blank", "wrap"),
+    [
+        (["a", "b", "c"], None, list),
+        ([0.0, 1.0, 2.0], np.nan, np.array),
+        ([5, 7, 9], None, lambda y: pd.Series(y, dtype="Int64")),
+        (["a", "b", "c"], -1, np.array),
+        (["a", "b", "c"], None, lambda y: pd.Series(y, dtype="category")),
+    ],
+)
+def test_predictions_have_the_labels_own_type(classes, blank, wrap, tmp_path):
+    X, y, _ = blobs(60)
+    quick().fit(X, wrap([blank if code < 0 else classes[code] for code in y])).save(tmp_path)
+    predictions = wcp.load(tmp_path).predict(X[:3]).tolist()
+    assert [(type(p), p) for p in predictions] == [(type(c), c) for c in classes]
+
+
+def test_minus_one_can_be_a_class_and_is_not_lost_in_silence(caplog):
+    X, _, truth = blobs(60)
+    assert quick(unlabeled=None).fit(X, truth - 1).classes_.tolist() == [-1, 0, 1]
+    quick().fit(X, truth - 1)
+    assert "20 rows marked -1" in caplog.text
+
+
+def test_the_seed_decides_the_model_and_leaves_torchs_alone():
+    X, y, _ = blobs()
+    before = torch.get_rng_state()
+    first, again, other = (
+        quick(random_state=seed).fit(X, y).predict_proba(X) for seed in (0, 0, 1)
+    )
+    assert np.array_equal(first, again)
+    assert not np.array_equal(first, other)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_unlabeled_rows_may_come_apart():
+    table, truth = pets()
+    X = table.drop(columns="label")
+    model = quick().fit(X[:6], truth[:6], X_unlabeled=X[6:].iloc[:, ::-1])
+    assert (model.n_unlabeled_, model.score(X, truth)) == (114, 1)
+
+
+def test_one_label_per_class():
+    X, y, truth = blobs(labels=1)
+    model = quick().fit(X, y)
+    assert model.score(X, truth) > 0.95
+    assert "error is unknown" in model.evidence_.verdict()
+
+
+@pytest.mark.parametrize(
+    "choice",
+    [
+        {"search": wcp.PowerSearch(2)},
+        {"mask": "spectral"},
+        {"method": "mean_teacher"},
+        {"method": "fixmatch"},
+    ],
+)
+def test_searches_and_methods_can_be_chosen(choice):
+    X, y, truth = blobs()
+    chosen, default = quick(**choice).fit(X, y), quick().fit(X, y)
+    assert chosen.score(X, truth) > 0.95
+    assert chosen.history_ != default.history_
+
+
+@pytest.mark.parametrize(
+    "layout", [lambda x: x, lambda x: x.transpose(0, 3, 1, 2) / 255, lambda x: list(x[..., 0])]
+)
+def test_image_arrays(layout, tmp_path):
+    images, truth = stripes(60)
+    X = layout(images)
+    model = quick().fit(X, np.where(np.arange(60) < 10, truth, -1))
+    assert model.design_["kind"] == "convnet"
+    model.save(tmp_path)
+    assert wcp.load(tmp_path).score(X, truth) > 0.9
+
+
+@pytest.mark.parametrize("finetune", [False, True])
+def test_texts(text_encoder, finetune, tmp_path):
+    texts, truth = reviews()
+    model = quick(encoder=text_encoder, finetune=finetune, steps=10).fit(
+        texts, np.where(np.arange(40) < 18, truth, -1)
+    )
+    model.save(tmp_path)
+    np.testing.assert_allclose(
+        wcp.load(tmp_path).predict_proba(texts), model.predict_proba(texts), atol=1e-6
+    )
+    assert model.score(texts, truth) > 0.8
+    tuned = [name for name in model.blend_.state_dict() if "word_embeddings" in name]
+    assert bool(tuned) == finetune
+
+
+def test_your_own_module_is_copied_and_its_code_is_never_stored(tmp_path):
+    X, y, truth = blobs()
+    network = own_network((4,), 3)
+    untouched = network[1][0].weight.clone()
+    model = quick(model=network, steps=150).fit(X, y)
+    assert torch.equal(network[1][0].weight, untouched)
+    model.save(tmp_path)
+    with pytest.raises(wcp.InputError, match="Name the model again"):
+        wcp.load(tmp_path)
+    assert wcp.load(tmp_path, model=network).score(X, truth) > 0.9
+    with pytest.raises(wcp.InputError, match="3 logits"):
+        quick(model=own_network((4,), 2)).fit(X, y)
+
+
+def test_a_time_budget_becomes_a_stored_number_of_steps(tmp_path):
+    X, y, _ = blobs()
+    first, resumed = (
+        quick(steps=None, time="1s", checkpoints=tmp_path).fit(X, y) for _ in range(2)
+    )
+    assert resumed.n_iter_ == first.n_iter_
+    assert np.array_equal(first.predict_proba(X), resumed.predict_proba(X))
+
+
+def test_suggestions_are_varied_fragile_and_unlabeled():
+    X, y, truth = blobs()
+    assert sorted(truth[quick().suggest(X, count=4)[1:]]) == [0, 1, 2]
+    between = np.repeat((X[:3] + X[[1, 2, 0]]) / 2, 20, axis=0)
+    model = quick(steps=100).fit(X, y)
+    picks = model.suggest(np.vstack([X, between]), np.append(y, [-1] * 60), count=3)
+    assert sorted((picks - 300) // 20) == [0, 1, 2]

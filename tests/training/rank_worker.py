@@ -1,0 +1,47 @@
+"""One rank of test_ranks.py: saves what it ends with."""
+
+import sys
+
+import torch
+import torch.nn.functional as F
+from helpers import blobs, small_mlp
+
+from wcp import VATLoss
+from wcp.recipes import Recipe, Schedule
+from wcp.training import ranks
+from wcp.training.batches import TrainingSet
+from wcp.training.loop import Trainer
+from wcp.training.runtime import Runtime
+
+X, y, truth = map(torch.tensor, blobs())
+
+
+def fresh_model(norm=False):
+    torch.manual_seed(0)
+    return small_mlp(norm, sizes=(4, 8, 8, 3)).double()
+
+
+def trained(method, norm, **settings):
+    data = TrainingSet(X, y, [torch.arange(12)], torch.full((3,), 1 / 3))
+    recipe = Recipe(Schedule(10, 0.01), 8, 32, method).using(**settings)
+    trainer = Trainer(fresh_model(norm), data, recipe, Runtime(torch.device("cpu"), False), 0)
+    trainer.run()
+    return trainer.result().state_dict()
+
+
+def gradient_under_ddp():
+    model, rows = fresh_model(), slice(ranks.rank(), None, ranks.count())
+    wrapped = torch.nn.parallel.DistributedDataParallel(model) if ranks.count() > 1 else model
+    (
+        F.cross_entropy(wrapped(X[rows]), truth[rows]) + VATLoss(1.0, entropy=1)(wrapped, X[rows])
+    ).backward()
+    return [parameter.grad for parameter in model.parameters()]
+
+
+with ranks.joined():
+    results = {
+        "vat": trained("vat_entropy", False, epsilon=1.0),
+        "wcp": trained("wcp", True),
+        "ddp": gradient_under_ddp(),
+    }
+    torch.save(results, f"{sys.argv[1]}/{ranks.rank()}-of-{ranks.count()}.pt")

@@ -1,0 +1,62 @@
+"""Two gloo processes on this machine."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import torch
+
+WORKER = Path(__file__).with_name("rank_worker.py")
+
+
+def start(count, *arguments):
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(count)}
+    shared = {**os.environ, **group, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(WORKER.parents[1])}
+    command = [sys.executable, *map(str, arguments)]
+    return [
+        subprocess.Popen(
+            command, env={**shared, "RANK": str(rank)}, stderr=subprocess.PIPE, text=True
+        )
+        for rank in range(count)
+    ]
+
+
+def finish(processes):
+    for process in processes:
+        _, errors = process.communicate(timeout=120)
+        assert process.returncode == 0, errors
+
+
+def test_two_ranks_agree_with_each_other_and_with_one(tmp_path):
+    finish(start(2, WORKER, tmp_path) + start(1, WORKER, tmp_path))
+    first, second, alone = (
+        torch.load(tmp_path / f"{name}.pt") for name in ("0-of-2", "1-of-2", "0-of-1")
+    )
+    torch.testing.assert_close(first, second, rtol=0, atol=0)
+    # Input perturbations are per example, so sharding the batch changes nothing.
+    torch.testing.assert_close(first["vat"], alone["vat"])
+    torch.testing.assert_close(first["ddp"], alone["ddp"])
+
+
+def test_a_killed_rank_ends_the_job_with_a_message_and_it_resumes(pets_csv, tmp_path):
+    run = tmp_path / "run"
+    command = "-m", "wcp", "train", pets_csv, "--out", run, "--steps", 600
+    leader, other = start(2, *command)
+    deadline = time.monotonic() + 100
+    while not list(run.glob("checkpoint-*")) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    other.send_signal(signal.SIGKILL)
+    other.communicate()
+    _, errors = leader.communicate(timeout=60)
+    assert leader.returncode == 1
+    assert "Another process of this job has stopped" in errors
+    assert "Traceback" not in errors
+    finish(start(2, *command, "--resume"))
+    assert (run / "run.json").exists()
