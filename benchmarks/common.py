@@ -75,11 +75,18 @@ def image_set(name):
     return DATA_SETS[name](DATA / name)
 
 
-def command(*arguments):
+def command(*arguments, processes=1):
     """Run `wcp` in a new process; its output, seconds and peak megabytes."""
+    torchrun = (
+        "-m",
+        "torch.distributed.run",
+        "--master-addr=127.0.0.1",
+        f"--nproc-per-node={processes}",
+    )
+    python = [sys.executable, *(torchrun if processes > 1 else ())]
     start = time.perf_counter()
     with subprocess.Popen(
-        [sys.executable, "-m", "wcp", *map(str, arguments)],
+        [*python, "-m", "wcp", *map(str, arguments)],
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -88,3 +95,13 @@ def command(*arguments):
         _, status, usage = os.wait4(process.pid, 0)
     assert status == 0, output
     return output, time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def synthetic_table(rows, columns, classes=10):
+    """Overlapping Gaussian classes, made without a second copy of the table."""
+    rng = np.random.default_rng(0)
+    centres, y = rng.normal(size=(classes, columns)) * 4 / columns**0.5, np.arange(rows) % classes
+    X = rng.normal(size=(rows, columns))
+    for code, centre in enumerate(centres):
+        X[code::classes] += centre
+    return X, y

@@ -84,18 +84,18 @@ def overhead(runtime):
     )
 
 
-def accuracy(name, labels, budget, title, *options, seeds=1):
+def accuracy(name, labels, budget, title, *options, seeds=1, processes=1):
     errors, seconds = [], []
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as run:
-            train = "train", DATA / name, "--labels", labels, "--time", budget, "--seed", seed
-            output, took, _ = command(*train, "--out", run, *options)
+            train = "train", DATA / name, "--labels", labels, *budget.split(), "--seed", seed
+            output, took, _ = command(*train, "--out", run, *options, processes=processes)
             scores, _, _ = command("evaluate", run, DATA / name, "--json")
         errors.append(100 * json.loads(scores.splitlines()[-1])["error"])
         seconds.append(took)
     steps = output.split("Trained ")[-1].split()[0]
     print_row(
-        f"{name}, {labels} labels, --time {budget}, {title}",
+        f"{name}, {labels} labels, {budget}, {title}",
         f"{spread(errors, 2)}% error; {max(seconds):.0f} s in all, {steps} steps",
     )
 
@@ -103,18 +103,24 @@ def accuracy(name, labels, budget, title, *options, seeds=1):
 ALONE = "--no-safeguard", "--method"
 CPU_ROWS = {
     "overhead": lambda: overhead(Runtime.pick()),
-    "mnist": lambda: accuracy("mnist", 100, "3m", "the default", seeds=3),
-    "cifar": lambda: accuracy("cifar10", 4000, "10m", "the default", "--flip"),
+    "ranks": lambda: [
+        accuracy(
+            "mnist", 100, "--steps 500", f"{n} process(es)", "--no-safeguard", seeds=2, processes=n
+        )
+        for n in (1, 2)
+    ],
+    "mnist": lambda: accuracy("mnist", 100, "--time 3m", "the default", seeds=3),
+    "cifar": lambda: accuracy("cifar10", 4000, "--time 10m", "the default", "--flip"),
     "cifar-labels": lambda: accuracy(
-        "cifar10", 4000, "10m", "labels only", "--flip", *ALONE, "supervised"
+        "cifar10", 4000, "--time 10m", "labels only", "--flip", *ALONE, "supervised"
     ),
 }
 GPU_ROWS = {
     "step": lambda: step_speed(Runtime.pick(), 50),
-    "2m": lambda: accuracy("cifar10", 4000, "2m", "the default", "--flip"),
-    "8m": lambda: accuracy("cifar10", 4000, "8m", "the default", "--flip"),
+    "2m": lambda: accuracy("cifar10", 4000, "--time 2m", "the default", "--flip"),
+    "8m": lambda: accuracy("cifar10", 4000, "--time 8m", "the default", "--flip"),
     **{
-        name: lambda name=name: accuracy("cifar10", 4000, "2m", name, "--flip", *ALONE, name)
+        name: lambda name=name: accuracy("cifar10", 4000, "--time 2m", name, "--flip", *ALONE, name)
         for name in ("supervised", "fixmatch", "softmatch", "wcp_match")
     },
 }

@@ -70,13 +70,9 @@ if __name__ == "__main__":
     compare(
         "inputs, 3% of the spread", model, batches, {"epsilon": Relative(0.03)}, [*searches, None]
     )
-    compare(
-        "weights, 0.3% of the norm",
-        model,
-        batches,
-        {"weight_epsilon": Relative(0.003)},
-        [*searches, None],
-    )
+    for share in (0.003, 0.02, 0.18):  # the last is the paper's 8 for a norm of 45
+        sizes = {"weight_epsilon": Relative(share)}
+        compare(f"weights, {share:.1%} of the norm", model, batches, sizes, [*searches, None])
     masks = [{"mask": m} for m in ("random", PowerMask(1), PowerMask(10), "shared", "spectral")]
     for ratio in (0.02, 0.2):
         compare(f"connections, σ = {ratio}", model, batches, {"drop_ratio": ratio}, masks)

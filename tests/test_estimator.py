@@ -146,6 +146,24 @@ def test_a_time_budget_becomes_a_stored_number_of_steps(tmp_path):
     assert np.array_equal(first.predict_proba(X), resumed.predict_proba(X))
 
 
+@pytest.mark.parametrize("step", [5, 25])
+def test_a_fit_on_images_resumes_on_either_side_of_the_hand_back(tmp_path, monkeypatch, step):
+    images, truth = stripes(60)
+    y = np.where(np.arange(60) < 10, truth, -1)
+    model = quick(checkpoints=tmp_path, checkpoint_every=0)
+
+    def interrupt(stage, done, _):
+        if (stage, done) == ("training", step):
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr("wcp.training.loop.advance", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            model.fit(images, y)
+    resumed, whole = (m.fit(images, y).blend_.state_dict() for m in (model, quick()))
+    torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
+
+
 def test_suggestions_are_varied_fragile_and_unlabeled():
     X, y, truth = blobs()
     assert sorted(truth[quick().suggest(X, count=4)[1:]]) == [0, 1, 2]

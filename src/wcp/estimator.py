@@ -4,6 +4,7 @@ import hashlib
 import os
 import time
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -127,7 +128,9 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         name = getattr(y, "name", None)
         target = None if name is None else str(name)
         unlabeled = int((codes == UNLABELED).sum())
-        fitted = outcome.blend, outcome.design, outcome.evidence, outcome.history
+        used = unlabeled > 0 and self.method not in ("supervised", "adversarial")
+        evidence = replace(outcome.evidence, used_unlabeled=used)
+        fitted = outcome.blend, outcome.design, evidence, outcome.history
         self._adopt(store.Run(classes, target, unlabeled, preparation, *fitted))
         held_out = rows[outcome.held_out_rows.numpy()]
         self.held_out_ = pd.DataFrame(outcome.held_out_probabilities.numpy(), held_out, classes)

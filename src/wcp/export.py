@@ -110,7 +110,8 @@ def _inputs(preparation: Preparation, tokenizer_path: Path) -> list[_Input]:
     if categories:
         example = torch.zeros(2, len(categories), dtype=torch.long)
         rule = (
-            "The cell's place in its column's list, or -1. First trim it, lower its case and "
+            "The cell's place in its column's list, or -1. First normalise it (NFKC), trim "
+            "it, drop a final full stop, lower its case and "
             'collapse its spaces; yes and no are "true" and "false", and a missing cell is "".'
         )
         inputs.append(

@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 log = logging.getLogger("wcp")
+# Each record names a stage of training, and has one `point` of its history.
+metrics = logging.getLogger("wcp.metrics")
+metrics.propagate = False
 
 Watcher = Callable[[str, int, int], None]
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)

@@ -31,6 +31,7 @@ def test_train_predict_evaluate(wcp, pets_csv):
         "metrics.jsonl",
         "tensorboard",
     }
+    assert b"training/loss" in next(Path("run/tensorboard").iterdir()).read_bytes()
     assert "Results on the test data" in Path("run/report.html").read_text("utf-8")
     assert json.loads(wcp("evaluate", "run", "truth.csv", "--json").out)["error"] == 0
     assert "Balanced accuracy: 100" in wcp("evaluate", "run", "truth.csv").out

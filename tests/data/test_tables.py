@@ -32,6 +32,9 @@ SPELLINGS = {
     "padded": CSV.replace(",", " ,  "),
     "title": "Pets of 2024\nExported, by hand,,,,\n\n" + CSV,
     "empty rows": CSV.replace("\n", "\n\n,,,,,\n", 5),
+    "units and a total": CSV.replace("\n", "\n,kg,,,,$\n", 1) + "Total,99.5,,,,1000\n",
+    "code fence": f"```\n{CSV}```\n",
+    "full stops and full width": CSV.replace("né", "né.", 3).replace("4.", "４.", 3),
     "trailing separators": CSV.replace("\n", ",\n"),
     "index": TABLE.to_csv(),
     "repeated header": TABLE[:50].to_csv(index=False) + TABLE[50:].to_csv(index=False),
@@ -90,6 +93,12 @@ def test_what_cannot_be_read_names_its_cause(tmp_path, content, cause):
     (tmp_path / "table.csv").write_text(content)
     with pytest.raises(wcp.InputError, match=cause):
         understood(tmp_path / "table.csv")
+
+
+@pytest.mark.parametrize(("separator", "larger"), [(",", 0), (";", 1)])
+def test_the_separator_settles_a_lone_comma(tmp_path, separator, larger):
+    (tmp_path / "table.csv").write_text('a|label\n"1,234"|x\n987|y\n'.replace("|", separator))
+    assert understood(tmp_path / "table.csv")[0].argmax() == larger
 
 
 def test_one_column_of_sentences_keeps_its_commas(tmp_path):

@@ -57,7 +57,7 @@ def predict(
 
     classifier = load(run, model).set_params(device=device)
     source = open_source(data, "test")
-    target = source.optional_target(classifier.target_)
+    target = source.optional_target(classifier.target_ or "label") or classifier.target_ or "label"
     examples = source.examples(target)
     paths = path_columns(examples)
     if sort_into is not None and not paths:
@@ -80,7 +80,7 @@ def predict(
             source.table if fill and out.suffix == ".parquet" else without_image_bytes(source.table)
         )
         if fill:
-            table = table.assign(**{target or classifier.target_ or "label": filled})
+            table = table.assign(**{target: filled})
         table = table.rename(columns={name: f"given_{name}" for name in added})
         table = pd.concat([table, pd.DataFrame(added, index=table.index)], axis=1)
         write_table(table, out, source.table.attrs.get("separator") if fill else None)

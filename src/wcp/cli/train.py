@@ -3,20 +3,20 @@
 import ast
 import json
 import time as clock
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from wcp.cli import terminal
+from wcp.cli.tensorboard import events_in
 from wcp.cli.terminal import say
 from wcp.errors import InputError
 from wcp.files import write_file
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from wcp import WCPClassifier
 
 REPORT, METRICS = "report.html", "metrics.jsonl"
 
@@ -94,7 +94,6 @@ def train(
             raise InputError(
                 f"{out} already holds {taken[0]}. Name another --out, or pass --overwrite."
             )
-    events = _tensorboard_writer() if tensorboard else None
 
     mark = None if unlabeled == "blank" else unlabeled
     X, y = gather([open_source(path, "train") for path in data], target, mark)
@@ -131,7 +130,8 @@ def train(
             discard_checkpoints(out)
         ranks.agreed(0)  # no rank may read a checkpoint that the first is about to discard
         try:
-            classifier.fit(X, y)
+            with events_in(out / "tensorboard") if tensorboard and leader else nullcontext():
+                classifier.fit(X, y)
         except KeyboardInterrupt:
             hint = " Go on by adding --resume." if checkpoint_files(out) else ""
             say(f"Stopped.{hint}", error=True)
@@ -139,7 +139,7 @@ def train(
     if leader:
         classifier.save(out, overwrite=True)
         scores = classifier.report(out / REPORT, X, y, held_back)
-        _write_metrics(classifier, out, events)
+        write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in classifier.history_))
         discard_checkpoints(out)
         say(classifier.evidence_.verdict())
         say(classifier.evidence_.decision())
@@ -178,20 +178,3 @@ def _setting(text: str) -> tuple[str, Any]:
         )
     except (ValueError, SyntaxError):
         return name, value
-
-
-def _tensorboard_writer() -> Any:
-    try:
-        from torch.utils.tensorboard import SummaryWriter
-    except ImportError as error:
-        raise InputError("--tensorboard needs its package: pip install tensorboard.") from error
-    return SummaryWriter
-
-
-def _write_metrics(classifier: "WCPClassifier", out: Path, events: Any) -> None:
-    write_file(out / METRICS, "".join(json.dumps(point) + "\n" for point in classifier.history_))
-    if events is not None:
-        with events(out / "tensorboard") as writer:
-            for point in classifier.history_:
-                for name in point.keys() - {"step"}:
-                    writer.add_scalar(name, point[name], point["step"])

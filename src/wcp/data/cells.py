@@ -72,19 +72,19 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def present(column: pd.Series) -> pd.Series:
     """`as_text`, with marks such as "NA" and "?" missing too."""
-    text = as_text(column)
+    text = as_text(column).str.normalize("NFKC")  # full-width digits and letters are plain ones
     return text.mask(text.str.lower().isin(_MISSING_MARKS))
 
 
 def sample(column: pd.Series, size: int = 1000) -> pd.Series:
     """Cells that are not missing, from all along the column."""
-    column = column.dropna()
-    return column.iloc[:: max(1, len(column) // size)]
+    places = np.flatnonzero(column.notna())
+    return column.iloc[places[:: max(1, len(places) // size)]]
 
 
 def category_keys(column: pd.Series) -> pd.Series:
-    """The same key for cells that differ only in case and spacing. A missing cell's is ""."""
-    keys = present(column).str.normalize("NFC").str.lower().str.replace(r"\s+", " ", regex=True)
+    """The same key for cells that differ in case, spacing or a full stop; "" if missing."""
+    keys = present(column).str.lower().str.replace(r"\s+", " ", regex=True).str.removesuffix(".")
     return keys.replace(_TRUTH).fillna("")
 
 
@@ -103,6 +103,8 @@ def _fits(text: pd.Series) -> dict[str, pd.Series]:
 
 
 def holds_numbers(cells: pd.Series) -> bool:
+    if cells.str.fullmatch(_NUMBER["."]).all():
+        return True
     fits = _fits(_undecorated(cells))
     return (fits["."] | fits[","]).mean() >= 1 - _STRAY_SHARE
 

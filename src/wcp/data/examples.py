@@ -82,7 +82,8 @@ def pixel_levels(X: Examples) -> list[float] | None:
 def as_table(X: Examples, levels: list[float] | None) -> pd.DataFrame:
     """With text for column names. An array of images becomes one column of byte images."""
     if X.ndim == 2:
-        return pd.DataFrame(X, copy=False).reset_index(drop=True).rename(columns=str)
+        table = pd.DataFrame(X, copy=False) if isinstance(X, np.ndarray) else X
+        return table.reset_index(drop=True).rename(columns=str)
     if X.ndim == 4 and X.shape[3] not in (1, 3, 4):
         X = X.transpose(0, 2, 3, 1)
     if X.shape[3:] not in ((), (1,), (3,), (4,)):

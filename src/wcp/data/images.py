@@ -86,7 +86,7 @@ def _as_pillow(source: Any) -> Image.Image:
 
 
 def digest(cell: Any) -> bytes:
-    """A fingerprint of the image's content; the same for all that cannot be read."""
+    """A fingerprint of the image's content, or of its name if it cannot be read."""
     source = _unwrapped(cell)
     try:
         if isinstance(source, str | os.PathLike):
@@ -96,7 +96,7 @@ def digest(cell: Any) -> bytes:
             image = open_image(source)
             source = repr(image.size).encode() + image.tobytes()
     except _FAILURES:
-        return b""
+        return repr(source).encode()
     return hashlib.sha256(source).digest()
 
 
@@ -114,7 +114,9 @@ def common_shape(cells: Collection[Any]) -> Shape:
         sizes.append((image.height, image.width))
         channels = max(channels, len(image.getbands()))
     if not sizes:
-        raise InputError(f"None of the images can be read: {problem}")
+        raise InputError(
+            f"None of the images can be read: {problem}. To do without them, ignore their column."
+        )
     rows, columns = np.median(sizes, axis=0).astype(int).tolist()
     return rows, columns, channels
 

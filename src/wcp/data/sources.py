@@ -50,15 +50,15 @@ class Source:
         except InputError:
             return None
 
-    def labels(self, target: str | None) -> pd.Series:
+    def labels(self, target: str) -> pd.Series:
         own = self.optional_target(target)
         return self.table[own].astype(object) if own else pd.Series(None, self.table.index, object)
 
-    def without_labels(self, target: str | None) -> pd.DataFrame:
+    def without_labels(self, target: str) -> pd.DataFrame:
         extra = [self.optional_target(target), sheets.ROW_KEY, sheets.GUESS]
         return self.table.drop(columns=extra, errors="ignore")
 
-    def examples(self, target: str | None) -> pd.DataFrame:
+    def examples(self, target: str) -> pd.DataFrame:
         """The columns to learn from, with paths that work from any folder."""
         table = self.without_labels(target)
         for name in path_columns(table):
@@ -128,6 +128,8 @@ def gather(
         target, need_target = target or answered[0].table.columns[0], False
     name = data[0].target(target) if need_target else data[0].optional_target(target)
     name = name or target or "label"
+    if target is None and need_target and not data[0].is_folder:
+        log.info(f"Taking the labels from the column {name!r}.")
 
     first, *others = (source.examples(name) for source in data)
     X = pd.concat([first, *(_like(first, other) for other in others)], ignore_index=True)

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wcp import limits
-from wcp.data.cells import as_text, is_missing_mark, looks_numeric
+from wcp.data.layout import find_header, spelled_rows, tidy
 from wcp.errors import InputError
 from wcp.files import replacing
 from wcp.progress import log
@@ -72,15 +72,15 @@ def _read_json(path: Path) -> pd.DataFrame:
 
 
 def _read_workbook(path: Path) -> pd.DataFrame:
-    options: dict[str, Any] = {"dtype": object, "keep_default_na": False, "na_values": [""]}
+    options: dict[str, Any] = {"dtype": object, "keep_default_na": False, "na_values": ["", " "]}
     sheets = pd.read_excel(path, None, header=None, engine="calamine", **options)
     name = max(sheets, key=lambda sheet: sheets[sheet].size)
     if sum(not sheet.empty for sheet in sheets.values()) > 1:
         log.warning(f"Reading {name!r}, the largest sheet of {path}.")
     cells = sheets[name]
-    sample = [as_text(row).fillna("").tolist() for _, row in cells.head(_SAMPLE_ROWS).iterrows()]
-    header = _find_header(sample, path)
-    return _tidy(cells.iloc[header + 1 :], sample[header], path)
+    sample = spelled_rows(cells.head(_SAMPLE_ROWS))
+    header = find_header(sample, path)
+    return tidy(cells.iloc[header + 1 :], sample[header], path)
 
 
 def _encoding(path: Path) -> str:
@@ -100,7 +100,7 @@ def _read_delimited(path: Path) -> pd.DataFrame:
         lines = list(islice(file, _SAMPLE_ROWS))
     separator = _find_separator(lines)
     sample = _split(lines, separator)
-    header = _find_header(sample, path)
+    header = find_header(sample, path)
     width = max(len(row) for row in sample[header:])
     limits.refuse_beyond(limits.COLUMNS, width, f"columns in {path}")
     with pd.read_csv(
@@ -116,7 +116,7 @@ def _read_delimited(path: Path) -> pd.DataFrame:
         chunksize=max(1, 2_000_000 // width),  # bounds the Python strings alive at once
     ) as chunks:
         cells = pd.concat(chunks).iloc[header + 1 :]
-    table = _tidy(cells.apply(_unescaped), _unescaped(pd.Series(sample[header])).tolist(), path)
+    table = tidy(cells.apply(_unescaped), _unescaped(pd.Series(sample[header])).tolist(), path)
     table.attrs["separator"] = separator
     return table
 
@@ -138,56 +138,6 @@ def _find_separator(lines: Sequence[str]) -> str:
     if scores[best][0] >= 0.6:
         return best
     return " " if regularity(" ") >= (2, 3) else "\x1f"  # the latter splits nothing: one column
-
-
-def _find_header(rows: Sequence[Sequence[str]], path: Path) -> int:
-    """The first row that is nearly as full as the fullest; titles and notes above it are not."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    if not any(filled):
-        raise InputError(f"{path} is empty.")
-    full = [place for place, count in enumerate(filled) if count > 0.6 * max(filled)]
-    first, *later = (
-        place for place in full if not rows[place][0].startswith("# ") or place == full[-1]
-    )
-    if later and filled[later[0]] > filled[first] and rows[first][0].strip():
-        return first if any(map(looks_numeric, rows[later[0]])) else later[0]
-    return first
-
-
-def _tidy(cells: pd.DataFrame, header: Sequence[str], path: Path) -> pd.DataFrame:
-    names = [name.strip() for name in header] + [""] * (cells.shape[1] - len(header))
-    blank = cells.apply(lambda column: as_text(column).isna()).to_numpy(bool)
-    if not blank[:, len(header) :].all():
-        row = cells.index[~blank[:, len(header) :].all(1)][0] + 1
-        raise InputError(f"Row {row} of {path} has more cells than the header. Is a quote missing?")
-    used = [place for place, name in enumerate(names) if name or not blank[:, place].all()]
-    table, names = cells.iloc[~blank.all(1), used], [names[place] for place in used]
-
-    repeated = table.index  # files that were joined end to end repeat their header
-    for place, name in enumerate(names):
-        repeated = repeated[as_text(table.iloc[:, place][repeated]).fillna("") == name]
-    table = table.drop(index=repeated).reset_index(drop=True)
-    _require_header(table, names, path)
-
-    seen: Counter[str] = Counter()
-    for place, name in enumerate(names):
-        seen[name] += 1
-        names[place] = f"{name}.{seen[name] - 1}" if name and seen[name] > 1 else name
-    return table.set_axis([name or f"Unnamed: {i}" for i, name in enumerate(names)], axis=1)
-
-
-def _require_header(table: pd.DataFrame, names: Sequence[str], path: Path) -> None:
-    def is_data(place: int, name: str) -> bool:
-        if looks_numeric(name) or is_missing_mark(name):
-            return True
-        return bool((as_text(table.iloc[:5000, place]) == name).any())
-
-    counted = list(names) == [str(place) for place in range(len(names))]  # as pandas writes them
-    if not counted and all(is_data(place, name) for place, name in enumerate(names)):
-        raise InputError(
-            f"{path} seems to have no header: its first row, {', '.join(names[:4])}, …, looks like "
-            "data. Add a row of column names."
-        )
 
 
 def _unescaped(column: pd.Series) -> pd.Series:

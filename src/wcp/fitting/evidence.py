@@ -16,6 +16,7 @@ class Evidence:
     gain_standard_error: float | None  # of `labels_only_error - network_error`, paired
     network_share: float  # its weight in the blend that predicts
     class_mix: list[float]
+    used_unlabeled: bool = True
 
     def verdict(self) -> str:
         """Whether the unlabeled data helped, and how sure that is, in plain words."""
@@ -27,10 +28,11 @@ class Evidence:
         if self.labels_only_error is None or self.gain_standard_error is None:
             return f"The network made {measured}; nothing was trained to compare it with."
         gain, margin = self.labels_only_error - self.network_error, 2 * self.gain_standard_error
+        subject = "unlabeled data" if self.used_unlabeled else "network"
         if abs(gain) > margin:
-            answer = "The unlabeled data helped" if gain > 0 else "The unlabeled data did not help"
+            answer = f"The {subject} helped" if gain > 0 else f"The {subject} did not help"
         else:
-            answer = "It is too close to tell whether the unlabeled data helped"
+            answer = f"It is too close to tell whether the {subject} helped"
         return (
             f"{answer}: {measured}, against {self.labels_only_error:.1%} from the labels alone "
             f"(a gain of {100 * gain:.1f} ± {100 * margin:.1f} points, at 95%)."

@@ -15,6 +15,7 @@ from wcp.fitting.class_mix import estimate_class_mix, label_mix
 from wcp.fitting.folds import assign_folds
 from wcp.fitting.job import Job
 from wcp.fitting.pooling import Expert, Outcome, conclude, pool_evenly
+from wcp.methods import Task, make_method
 from wcp.models.architectures import OwnModel, build_network
 from wcp.models.blend import Network
 from wcp.models.classic import Linear
@@ -43,6 +44,8 @@ def fit_single(
     data = TrainingSet(inputs, codes, [seen], given_mix, preparation.view(job.flip))
     model, design, default = _starting_point(data, job, preparation, own)
     recipe = job.recipe(default)
+    # Bad settings should fail now, not after the labels-only model has trained.
+    make_method(recipe.method, Task(nn.Identity(), 0, given_mix), recipe.method_settings)
 
     def train(
         stage: str, data: TrainingSet, recipe: Recipe, share: float

@@ -87,16 +87,15 @@ class Input:
         return values * self.real.view(*self.real.shape, *[1] * (values.ndim - 2))
 
     def spread(self) -> Tensor:
-        """The examples' mean distance from the batch's centre, as a column or one number."""
+        """The examples' mean distance from the batch's centre; for a sequence, its tokens'."""
         values = at_least_float32(self.clean)
-        if self.real is None and self.given.is_floating_point():
+        if self.given.is_floating_point() and (self.real is None or values.ndim < 3):
             # A lone example has no batch to differ from; its own features stand in.
             centre = values.mean(0) if len(values) > 1 else values.mean()
             return rows(values - centre).norm(dim=1).mean()
 
-        # In a sequence the unit is the token, so the spread grows with the root of its length.
+        # The worst case gathers on a few words, so a longer text earns no larger radius.
         real = torch.ones_like(self.given, dtype=torch.bool) if self.real is None else self.real
         tokens = values.reshape(real.numel(), -1)
         share = real.flatten().to(tokens.dtype) / real.sum().clamp_min(1)
-        distances = (tokens - (share[:, None] * tokens).sum(0)).norm(dim=1)
-        return (share * distances).sum() * rows(real).sum(1, keepdim=True).sqrt()
+        return (share * (tokens - (share[:, None] * tokens).sum(0)).norm(dim=1)).sum()

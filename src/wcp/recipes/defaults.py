@@ -67,7 +67,7 @@ FINETUNE = Recipe(
     method="wcp",
     settings={
         "wcp": {
-            "epsilon": Relative(0.05),
+            "epsilon": Relative(0.15),
             "weight_epsilon": Relative(1e-4),
             "drop_ratio": 0.0,
             "entropy": 0.1,

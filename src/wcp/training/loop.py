@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from wcp.errors import TrainingError
 from wcp.methods import Batch, Task, make_method
-from wcp.progress import advance
+from wcp.progress import advance, metrics
 from wcp.recipes import Recipe
 from wcp.training import ranks
 from wcp.training.batches import Batches, TrainingSet
@@ -94,18 +94,18 @@ class Trainer:
     ) -> None:
         """Train up to the share `until` of the schedule."""
         last, between = round(until * self.steps), math.ceil(self.steps / _HISTORY_POINTS)
-        if self.done < last and self._compiled is None and self._compiles():
-            self.compile()
         total, counted = torch.zeros((), device=self.runtime.device), 0
         self.model.train()
         with (
             self.runtime.seeded(),
             checkpoints.deferring_signals() if checkpoints else nullcontext(),
         ):
+            if self.done < last and self._compiled is None and self._compiles():
+                self.compile()
             while self.done < last:
                 total, counted = total + self.step(), counted + 1
                 if self.done % between == 0 or self.done == last:
-                    self._record(total.item() / counted)
+                    self._record(stage, total.item() / counted)
                     total, counted = torch.zeros_like(total), 0
                 advance(stage, self.done, self.steps)
                 if checkpoints and (checkpoints.stop_requested or checkpoints.due()):
@@ -122,7 +122,7 @@ class Trainer:
         fixed_shape = self.batches.at(0, 0.0).inputs.is_floating_point()
         return self.runtime.compiles(self.steps) and fixed_shape and not replays
 
-    def _record(self, loss: float) -> None:
+    def _record(self, stage: str, loss: float) -> None:
         if not math.isfinite(loss):
             raise TrainingError(
                 f"Training diverged by step {self.done}: the loss is {loss}. "
@@ -130,6 +130,7 @@ class Trainer:
             )
         rate = self.optimizer.param_groups[0]["lr"]
         self.history.append({"step": self.done, "loss": loss, "rate": rate})
+        metrics.info(stage, extra={"point": self.history[-1]})
 
     @torch.no_grad()
     def result(self) -> nn.Module:

@@ -1,0 +1,26 @@
+"""WCP in a LightningModule."""
+
+import lightning
+import torch
+import torch.nn.functional as F
+from own_loop import batches, network, report
+
+import wcp
+
+
+class SemiSupervised(lightning.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.model, self.regularizer = network(), wcp.WCPLoss(balance=1.0)
+
+    def training_step(self, batch):
+        x, y, x_any = batch
+        return F.cross_entropy(self.model(x), y) + self.regularizer(self.model, x_any)
+
+    def configure_optimizers(self):
+        return torch.optim.Adam(self.parameters(), 3e-3)
+
+
+module = SemiSupervised()
+lightning.Trainer(max_epochs=1, barebones=True).fit(module, batches())
+report(module.model)
