@@ -23,7 +23,7 @@ from common import (
 from wcp import Method
 from wcp.data.augment import ImageViews
 from wcp.models.cnn13 import cnn13, layers_at
-from wcp.models.convnet import convnet
+from wcp.models.convnet import channels_last, convnet
 from wcp.recipes import defaults, papers
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
@@ -56,7 +56,9 @@ def step_speed(runtime, rounds):
         cifar_trainer(cnn13(3, 10), *pair)
         for pair in ((theirs, replace(runtime, bfloat16=False)), (theirs, runtime), (ours, runtime))
     ]
-    trainers[0].model.to(memory_format=torch.contiguous_format)
+    for trainer in trainers[1:]:
+        channels_last(trainer.model)
+    trainers[0].model.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
     trainers[1].compile()
     _, compiling = timed(lambda: (trainers[2].compile(), trainers[2].step()))
     plain, tuned, fast = map(

@@ -137,6 +137,16 @@ def test_your_own_module_is_copied_and_its_code_is_never_stored(tmp_path):
         quick(model=own_network((4,), 2)).fit(X, y)
 
 
+def test_your_own_convnet_may_view_its_activations():
+    class Viewing(torch.nn.Sequential):
+        def forward(self, images):
+            return self[1](self[0](images).view(len(images), -1))
+
+    images, truth = stripes(40)
+    network = Viewing(torch.nn.Conv2d(3, 4, 4, 4), torch.nn.LazyLinear(2))
+    assert quick(model=network, steps=100).fit(images, truth).predict(images).shape == (40,)
+
+
 def test_a_time_budget_becomes_a_stored_number_of_steps(tmp_path):
     X, y, _ = blobs()
     first, resumed = (

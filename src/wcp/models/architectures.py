@@ -46,7 +46,13 @@ def build_network(design: Mapping[str, Any], own: OwnModel | None = None) -> nn.
         raise InputError(f"Your model cannot take inputs of shape {shape}: {error}") from error
     if not isinstance(output, torch.Tensor) or output.shape != (2, classes):
         raise InputError(f"Your model must return a tensor of {classes} logits per example.")
+    model.register_forward_pre_hook(_in_plain_layout)
     return model
+
+
+def _in_plain_layout(_: nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
+    """Images come channels-last, on which a model's `x.view(len(x), -1)` would fail."""
+    return inputs[0].clone(memory_format=torch.contiguous_format)
 
 
 def empty_blend(design: Mapping[str, Any], experts: list[str], own: OwnModel | None) -> Blend:

@@ -1,5 +1,6 @@
 """A small convolutional network that learns much per second."""
 
+import torch
 from torch import nn
 
 
@@ -11,9 +12,13 @@ def convnet(channels: int, side: int, classes: int, width: int) -> nn.Module:
     layers += _unit(channels, width, pooled=True)
     layers += _unit(width, 2 * width, pooled=True) + _unit(2 * width, 2 * width)
     layers += _unit(2 * width, 4 * width, pooled=True) + _unit(4 * width, 4 * width)
-    return nn.Sequential(
-        *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4 * width, classes)
-    )
+    layers += [nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(4 * width, classes)]
+    return channels_last(nn.Sequential(*layers))
+
+
+def channels_last(model: nn.Module) -> nn.Module:
+    """`model` in the memory layout that convolutions run fastest in."""
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def _unit(before: int, after: int, pooled: bool = False) -> list[nn.Module]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 from torch import nn
 
 from wcp.models.cnn13 import cnn13, layers_at
+from wcp.models.convnet import channels_last
 from wcp.models.mlp import mlp
 from wcp.perturb import Relative
 from wcp.recipes import Recipe, Schedule
@@ -57,11 +58,13 @@ def _image_recipe(steps: int, epsilon: float, variant: str) -> Recipe:
     return Recipe(Schedule(steps, 0.001, decay_from=0.8, decay_beta1=0.5), 32, 128, "wcp", settings)
 
 
+def _cnn13(norm_logits: bool) -> Callable[[Shape, int], nn.Module]:
+    return lambda shape, classes: channels_last(cnn13(shape[0], classes, norm_logits))
+
+
 def cifar10(method: str, variant: str) -> Setup:
     recipe = _image_recipe(400_000, 8.0, variant)
-    setup = Setup(
-        "cifar10", "zca", lambda shape, classes: cnn13(shape[0], classes), recipe, 2, True
-    )
+    setup = Setup("cifar10", "zca", _cnn13(norm_logits=False), recipe, 2, True)
     if method == "mean_teacher":
         setup = setup.using(method, early_decay=0.999)
     return _on_own_schedule(setup.using(method), vat_steps=200_000, vat_decay_from=0.92)
@@ -69,9 +72,7 @@ def cifar10(method: str, variant: str) -> Setup:
 
 def svhn(method: str, variant: str) -> Setup:
     recipe = _image_recipe(200_000, 3.5, variant)
-    setup = Setup(
-        "svhn", "centred", lambda shape, classes: cnn13(shape[0], classes, True), recipe, 2
-    )
+    setup = Setup("svhn", "centred", _cnn13(norm_logits=True), recipe, 2)
     return _on_own_schedule(setup.using(method), vat_steps=48_000, vat_decay_from=2 / 3)
 
 

@@ -10,10 +10,11 @@ import pandas as pd
 import torch
 
 from wcp.data.cells import spell
-from wcp.data.examples import as_examples, take
+from wcp.data.examples import Examples, as_examples, take
 from wcp.data.images import decode_all
-from wcp.data.labels import UNLABELED, codes_of
+from wcp.data.labels import UNLABELED, as_labels, codes_of
 from wcp.data.tables import escaped
+from wcp.errors import InputError
 from wcp.files import write_file
 from wcp.models.blend import NETWORK, Network
 from wcp.models.encoders import ImageEncoder, load_encoder
@@ -46,40 +47,22 @@ def write_report(
     classifier: "WCPClassifier", path: Path, X: Any, y: Any, test: tuple[Any, Any] | None
 ) -> dict[str, Any] | None:
     """Write the page, and return the scores that it shows."""
-    examples, labels, classes = as_examples(X), np.asarray(y, dtype=object), classifier.classes_
-    codes = codes_of(labels, classes, classifier.unlabeled)
-    preparation, runtime = classifier.preparation_, Runtime.pick(classifier.device)
-    table = (
-        pd.DataFrame(index=range(len(codes)))
-        if preparation.kind == "raw"
-        else preparation.table(examples)
-    )
-    held_out = getattr(classifier, "held_out_", pd.DataFrame())
+    examples, classes, mark = as_examples(X), classifier.classes_, classifier.unlabeled
+    labels = as_labels(y, len(examples))
+    codes, names = codes_of(labels, classes, mark), [spell(name) for name in classes]
+    table = pd.DataFrame(index=range(len(codes)))
+    if classifier.preparation_.kind != "raw":
+        table = classifier.preparation_.table(examples)
+    held_out = getattr(classifier, "held_out_", pd.DataFrame())  # a loaded run has none
     scores = None
     if test is not None:
-        scores = score(classifier.predict_proba(test[0]), test[1], classes, classifier.unlabeled)
+        scores = score(classifier.predict_proba(test[0]), test[1], classes, mark)
     elif len(held_out):
-        scores = score(held_out.to_numpy(), labels[held_out.index], classes, classifier.unlabeled)
+        scores = score(held_out.to_numpy(), labels[held_out.index], classes, mark)
 
-    with runtime.seeded("report"):
-        size = _COSTLY_SAMPLE if classifier.design_["kind"] == "finetuned" else _SAMPLE
-        rows = _sample(codes, size)
-        inputs, readable = preparation(take(examples, rows), runtime.device)
-        pool = Pool(
-            inputs, preparation.view(), runtime.device, classifier.blend_.to(runtime.device)
-        )
-        probabilities = apply(classifier.blend_, inputs, pool.view, runtime.device).numpy()
-        is_labeled = codes[rows] != UNLABELED
-        unlabeled = readable[~is_labeled[readable]] if not is_labeled[readable].all() else readable
-        fragile = unlabeled[pool.fragility(unlabeled).argsort(descending=True)[:_SHOWN].tolist()]
-        mapped = readable[:_MAP_POINTS]
-        places = pictures.flat_map(pool.coordinates(mapped).numpy())
-        perturbed = _perturbed_image(classifier, table, rows[fragile[0]])
-
-    guesses = probabilities.argmax(1)
-    names = [spell(name) for name in classes]
-    known = codes[(codes != UNLABELED) & (codes < len(classes))]
-    shown_codes = np.where(is_labeled, codes[rows], guesses)
+    known = codes[codes != UNLABELED]
+    if len(known) == 0 or known.max() == len(classes):
+        raise InputError("A report needs the X and y that the model was fitted on.")
     _render(
         "report.html",
         path,
@@ -93,19 +76,48 @@ def write_report(
         mistakes=scores and _commonest_mistakes(scores),
         curves={key: _curve(classifier.history_, key) for key in ("loss", "rate")},
         label_mix=np.bincount(known, minlength=len(classes)) / len(known),
-        predicted_mix=np.bincount(guesses[unlabeled], minlength=len(classes)) / len(unlabeled),
-        sampled=len(unlabeled),
-        points=[
-            (*place, shown_codes[i], is_labeled[i]) for place, i in zip(places, mapped, strict=True)
-        ][::-1],
         doubted=_doubted_labels(table, held_out, codes, names),
-        fragile=[
-            {**preview, "says": f"{names[guesses[i]]}, {probabilities[i].max():.0%}"}
-            for i, preview in zip(fragile, pictures.previews(table, rows[fragile]), strict=True)
-        ],
-        perturbed=perturbed,
+        **_survey(classifier, examples, table, codes, names),
     )
     return scores
+
+
+def _survey(
+    classifier: "WCPClassifier",
+    examples: Examples,
+    table: pd.DataFrame,
+    codes: np.ndarray,
+    names: list[str],
+) -> dict[str, Any]:
+    """What the model makes of a sample: the predicted mix, the map and the fragile examples."""
+    preparation, runtime = classifier.preparation_, Runtime.pick(classifier.device)
+    blend = classifier.blend_.to(runtime.device)
+    with runtime.seeded("report"):
+        rows = _sample(
+            codes, _COSTLY_SAMPLE if classifier.design_["kind"] == "finetuned" else _SAMPLE
+        )
+        inputs, readable = preparation(take(examples, rows), runtime.device)
+        rows, pool = (
+            rows[readable],
+            Pool(inputs[readable], preparation.view(), runtime.device, blend),
+        )
+        confidence, guesses = apply(blend, pool.inputs, pool.view, runtime.device).max(1)
+        given = codes[rows] != UNLABELED
+        unlabeled = np.flatnonzero(~given | given.all())
+        fragile = unlabeled[pool.fragility(unlabeled).argsort(descending=True)[:_SHOWN].tolist()]
+        places = pictures.flat_map(pool.coordinates(np.arange(len(rows))[:_MAP_POINTS]).numpy())
+    colours = np.where(given, codes[rows], guesses)
+    return {
+        "predicted_mix": np.bincount(guesses[unlabeled], minlength=len(names)) / len(unlabeled),
+        "sampled": len(unlabeled),
+        # Labeled points come last, so that they are drawn on top.
+        "points": list(zip(*places.T, colours, given, strict=False))[::-1],
+        "fragile": [
+            {**preview, "says": f"{names[guesses[i]]}, {confidence[i]:.0%}"}
+            for i, preview in zip(fragile, pictures.previews(table, rows[fragile]), strict=True)
+        ],
+        "perturbed": _perturbed_image(classifier, table, rows[fragile[0]]),
+    }
 
 
 def _sample(codes: np.ndarray, size: int) -> np.ndarray:

@@ -30,9 +30,6 @@ class Trainer:
         self, model: nn.Module, data: TrainingSet, recipe: Recipe, runtime: Runtime, seed: int
     ) -> None:
         self.model = model.to(runtime.device).train()
-        for module in model.modules():
-            if isinstance(module, nn.Conv2d):
-                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.recipe, self.runtime, self.seed = recipe, runtime, seed
         task = Task(model, len(data.inputs), data.class_prior)
         self.method = make_method(recipe.method, task, recipe.method_settings).to(runtime.device)
@@ -136,9 +133,8 @@ class Trainer:
     def result(self) -> nn.Module:
         """A copy of the model as it stands, ready to predict."""
         model = copy.deepcopy(self.model)
-        for weight, average in zip(
-            (p for p in model.parameters() if p.requires_grad), self.average, strict=False
-        ):
+        trained = [weight for weight in model.parameters() if weight.requires_grad]
+        for weight, average in zip(trained, self.average, strict=False):
             weight.copy_(average)
         # BatchNorm's running statistics lag behind the weights, and may have seen only labels.
         batches = (self.batches.at(step, 1.0) for step in range(min(_NORM_BATCHES, self.steps)))
