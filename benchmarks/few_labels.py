@@ -1,8 +1,20 @@
-"""The defaults on MNIST as 784 plain features with 100 labels, and `wcp demo`."""
+"""The defaults on MNIST with 100 labels, as 784 plain features and as images, and `wcp demo`."""
 
+import json
 import re
+import tempfile
 
-from common import command, hide, image_set, print_hardware, print_header, print_row, spread, timed
+from common import (
+    DATA,
+    command,
+    hide,
+    image_set,
+    print_hardware,
+    print_header,
+    print_row,
+    spread,
+    timed,
+)
 
 from wcp import WCPClassifier
 
@@ -27,3 +39,10 @@ if __name__ == "__main__":
     for results in zip(*lines, strict=True):
         longest = max(took for _, took, _ in demos)
         print_row(f"demo: {results[0][0]}", spread(error for _, error in results), f"{longest:.0f}")
+
+    with tempfile.TemporaryDirectory() as run:
+        _, took, _ = command("train", DATA / "mnist", "--labels", 100, "--out", run)
+        scores = json.loads(command("evaluate", run, DATA / "mnist", "--json")[0].splitlines()[-1])
+    print_row(
+        "wcp train mnist --labels 100, one draw", f"{100 * scores['error']:.2f}", f"{took:.0f}"
+    )

@@ -47,7 +47,7 @@ def _random_walk(points: Tensor) -> tuple[Tensor, Tensor]:
     edges, weights = torch.cat([edges, edges.flip(0)], 1), weights.repeat(2)
     degrees = torch.zeros(len(points)).index_add_(0, edges[0], weights)
     size = (len(points), len(points))
-    walk = torch.sparse_coo_tensor(edges, weights / degrees[edges[0]], size, check_invariants=False)
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        walk = torch.sparse_coo_tensor(edges, weights / degrees[edges[0]], size)
         return walk.coalesce().to_sparse_csr(), degrees

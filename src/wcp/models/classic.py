@@ -31,7 +31,7 @@ class Linear(Fitted):
         low, high = rows.aminmax(dim=0)
         is_flag = ((rows == low) | (rows == high)).all(0)
         scale = torch.where(is_flag, high - low, rows.std(0))
-        scale = torch.where(scale > 1e-12, scale, 1)
+        scale = torch.where(scale > 1e-4, scale, 1)  # less is rounding, as in a dead unit
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)  # a near fit serves as well
             warnings.filterwarnings("ignore", "The number of unique classes")
