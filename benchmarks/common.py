@@ -76,7 +76,7 @@ def image_set(name):
 
 
 def command(*arguments, processes=1):
-    """Run `wcp` in a new process; its output, seconds and peak megabytes."""
+    """Run `wcp` in a new process; its output and the seconds that it took."""
     torchrun = (
         "-m",
         "torch.distributed.run",
@@ -85,16 +85,10 @@ def command(*arguments, processes=1):
     )
     python = [sys.executable, *(torchrun if processes > 1 else ())]
     start = time.perf_counter()
-    with subprocess.Popen(
-        [*python, "-m", "wcp", *map(str, arguments)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, output
-    return output, time.perf_counter() - start, usage.ru_maxrss / 1024
+    line = [*python, "-m", "wcp", *map(str, arguments)]
+    done = subprocess.run(line, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    assert done.returncode == 0, done.stdout
+    return done.stdout, time.perf_counter() - start
 
 
 def synthetic_table(rows, columns, classes=10):

@@ -213,8 +213,8 @@ def commands(folder):
         for size in (3000, 30_000):
             run = [] if name == "train" else [folder / f"{size}-run"]
             written = ["--out", folder / f"{size}-{out}"] if out else []
-            _, seconds, peak = command(name, *run, table_file(folder, size, ".csv"), *written)
-            cells += [f"{seconds:.1f} s", f"{seconds / start_up:.1f}×", f"{peak:.0f}"]
+            _, seconds = command(name, *run, table_file(folder, size, ".csv"), *written)
+            cells += [f"{seconds:.1f} s", f"{seconds / start_up:.1f}×", ""]
         print_row(f"wcp {name}, 3,000 rows", "importing its libraries", *cells)
 
 

@@ -35,13 +35,13 @@ if __name__ == "__main__":
     print_row("MNIST, 784 features, 100 labels", spread(errors, 2), f"{max(seconds):.0f}")
 
     demos = [command("demo", "--seed", seed) for seed in SEEDS]
-    lines = [re.findall(r" *(.+): +([\d.]+)% error", output) for output, _, _ in demos]
+    lines = [re.findall(r" *(.+): +([\d.]+)% error", output) for output, _ in demos]
     for results in zip(*lines, strict=True):
-        longest = max(took for _, took, _ in demos)
+        longest = max(took for _, took in demos)
         print_row(f"demo: {results[0][0]}", spread(error for _, error in results), f"{longest:.0f}")
 
     with tempfile.TemporaryDirectory() as run:
-        _, took, _ = command("train", DATA / "mnist", "--labels", 100, "--out", run)
+        _, took = command("train", DATA / "mnist", "--labels", 100, "--out", run)
         scores = json.loads(command("evaluate", run, DATA / "mnist", "--json")[0].splitlines()[-1])
     print_row(
         "wcp train mnist --labels 100, one draw", f"{100 * scores['error']:.2f}", f"{took:.0f}"

@@ -91,8 +91,8 @@ def accuracy(name, labels, budget, title, *options, seeds=1, processes=1):
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as run:
             train = "train", DATA / name, "--labels", labels, *budget.split(), "--seed", seed
-            output, took, _ = command(*train, "--out", run, *options, processes=processes)
-            scores, _, _ = command("evaluate", run, DATA / name, "--json")
+            output, took = command(*train, "--out", run, *options, processes=processes)
+            scores, _ = command("evaluate", run, DATA / name, "--json")
         errors.append(100 * json.loads(scores.splitlines()[-1])["error"])
         seconds.append(took)
     steps = output.split("Trained ")[-1].split()[0]

@@ -123,6 +123,18 @@ def test_texts(text_encoder, finetune, tmp_path):
     assert bool(tuned) == finetune
 
 
+def test_an_idle_text_column_does_not_drown_the_others(text_encoder, tmp_path):
+    rng = np.random.default_rng(0)
+    words = ["good", "fine", "great", "bad", "poor", "awful"]
+    notes = [" ".join(rng.choice(words, 5)) for _ in range(300)]
+    X = pd.DataFrame({"size": rng.normal(size=300), "notes": notes})
+    truth = (X["size"] > 0).to_numpy(int)
+    quick(encoder=text_encoder).fit(X, np.where(X.index < 30, truth, -1)).save(tmp_path)
+    model = wcp.load(tmp_path)
+    assert any(name.startswith("plain") for name in model.blend_.experts)
+    assert model.score(X, truth) > 0.88
+
+
 def test_your_own_module_is_copied_and_its_code_is_never_stored(tmp_path):
     X, y, truth = blobs()
     network = own_network((4,), 3)

@@ -18,6 +18,7 @@ from torch import Tensor
 
 from wcp import store, suggestions
 from wcp.data.examples import Examples, as_examples, stacked
+from wcp.data.features import Featurizer
 from wcp.data.labels import UNLABELED, as_labels, codes_of, encode_labels, is_unlabeled
 from wcp.data.preparation import Preparation
 from wcp.errors import InputError
@@ -257,7 +258,8 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
             job.checkpoints = Checkpoints(Path(self.checkpoints), identity, self.checkpoint_every)
         job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
         if preparation.kind == "features" and self.model is None:
-            return fit_committee(inputs, codes, classes, job)
+            plain_width = Featurizer(preparation.columns).plain_width
+            return fit_committee(inputs, codes, classes, job, plain_width)
         return fit_single(inputs, codes, classes, job, preparation, self.model)
 
     def _portable_params(self) -> dict[str, Any]:

@@ -35,6 +35,12 @@ def test_kinds_and_what_is_set_aside(caplog, text_encoder):
     assert "constant column(s): 'same'" in caplog.text
 
 
+def test_short_titles_are_text_when_nothing_else_is_left(text_encoder):
+    table = pd.DataFrame({"id": range(30), "title": [f"item {n}" for n in range(30)]})
+    columns = Preparation.plan(table, encoder=text_encoder).columns
+    assert [(column.name, column.kind) for column in columns] == [("title", "text")]
+
+
 def test_columns_are_matched_by_name_and_new_values_are_no_error():
     table = pets()[0].drop(columns="label")
     shuffled = table[["born", "sound", "weight"]].rename(columns=str.upper).assign(extra=1)

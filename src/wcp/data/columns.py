@@ -51,6 +51,9 @@ def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> d
             aside["identifier"].append(name)
         else:
             kinds[name] = kind
+    if not kinds:  # short titles look like identifiers, but here they are all there is
+        kinds = {n: "text" for n in aside["identifier"] if _mean_spaces(table[n]) >= 0.5}
+        aside["identifier"] = [name for name in aside["identifier"] if name not in kinds]
     for reason, names in aside.items():
         if names:
             listed = ", ".join(map(repr, names[:8])) + (", …" if len(names) > 8 else "")
@@ -84,9 +87,13 @@ def _kind(column: pd.Series, alone: bool) -> Kind | None:
         return "number"
     if cells.holds_dates(some):
         return "date"
-    spaced = some.str.count(r"\s+").mean() >= 2 or some.str.contains("[\u3000-\u9fff]").mean() > 0.5
+    spaced = _mean_spaces(some) >= 2 or some.str.contains("[\u3000-\u9fff]").mean() > 0.5
     varied = some.nunique() > min(100, len(some) / 2)
     return "text" if (varied and alone) or (spaced and (varied or alone)) else "category"
+
+
+def _mean_spaces(column: pd.Series) -> float:
+    return cells.as_text(cells.sample(column)).str.count(r"\s+").mean()
 
 
 def _identifies(column: pd.Series, kind: Kind) -> bool:

@@ -132,6 +132,11 @@ class Featurizer(nn.Module):
             "slots", torch.tensor(slots, dtype=torch.long).view(-1, 2).T.contiguous()
         )
 
+    @property
+    def plain_width(self) -> int:
+        """How many features come before the embeddings."""
+        return self.scaling.shape[1] + len(self.flagged) + self.slots.shape[1]
+
     def forward(self, numbers: Tensor | None, codes: Tensor | None, *embeddings: Tensor) -> Tensor:
         parts = []
         if numbers is not None:

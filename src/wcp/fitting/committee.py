@@ -45,14 +45,16 @@ class _Folds:
         return scores[self.blind_member, torch.arange(len(self.held_out))]
 
 
-def fit_committee(features: Tensor, codes: Tensor, classes: int, job: Job) -> Outcome:
+def fit_committee(
+    features: Tensor, codes: Tensor, classes: int, job: Job, plain_width: int
+) -> Outcome:
     recipe = job.recipe(defaults.VECTORS.lasting(defaults.steps_for(defaults.VECTORS, len(codes))))
     folds = _Folds(codes)
     projection = Projection.fit(features)
     points = torch.empty(len(features), projection.matrix.shape[1])
     for target, part in zip(points.split(8192), features.split(8192), strict=True):
         target.copy_(projection(part))
-    rivals = _labels_only(features, folds, projection)
+    rivals = _labels_only(features, folds, projection, plain_width)
 
     given_mix = class_mix = label_mix(codes[folds.labeled], classes)
     hints = None
@@ -80,12 +82,18 @@ def fit_committee(features: Tensor, codes: Tensor, classes: int, job: Job) -> Ou
     return conclude(network, compared, *held_out, given_mix, class_mix, design, trainer.history)
 
 
-def _labels_only(features: Tensor, folds: _Folds, projection: Projection) -> dict[str, Expert]:
+def _labels_only(
+    features: Tensor, folds: _Folds, projection: Projection, plain_width: int
+) -> dict[str, Expert]:
     fits: dict[str, Callable[[Tensor, Tensor], nn.Module]] = {
         "linear": Linear.fit,
         "kernel": lambda rows, codes: Kernel.fit(rows, codes, projection),
         "forest": Forest.fit,
     }
+    if 0 < plain_width < features.shape[1]:
+        # A text column that says nothing would drown the others in hundreds of features.
+        fits["plain_linear"] = lambda rows, codes: Linear.fit(rows[:, :plain_width], codes)
+        fits["plain_forest"] = lambda rows, codes: Forest.fit(rows[:, :plain_width], codes)
 
     def fitted(name: str, rows: Tensor) -> nn.Module:
         if len(rows) > _MOST_CLASSIC_LABELS:

@@ -19,7 +19,13 @@ from wcp.plugins import look_up
 # A module, a function of (one input's shape, classes) that makes one, or "module:function".
 OwnModel = nn.Module | Callable[[tuple[int, ...], int], nn.Module] | str
 
-_CLASSIC = {"linear": Linear, "kernel": Kernel, "forest": Forest}
+_CLASSIC = {
+    "linear": Linear,
+    "kernel": Kernel,
+    "forest": Forest,
+    "plain_linear": Linear,
+    "plain_forest": Forest,
+}
 
 
 def build_network(design: Mapping[str, Any], own: OwnModel | None = None) -> nn.Module:

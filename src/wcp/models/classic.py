@@ -12,14 +12,14 @@ from wcp.models.projection import Projection
 
 
 class Linear(Fitted):
-    """Logistic regression."""
+    """Logistic regression, on as many leading features as it was fitted on."""
 
     centre: Tensor
     weight: Tensor
     bias: Tensor
 
     def forward(self, rows: Tensor) -> Tensor:
-        return F.linear(rows - self.centre, self.weight, self.bias)
+        return F.linear(rows[:, : len(self.centre)] - self.centre, self.weight, self.bias)
 
     @classmethod
     def fit(cls, rows: Tensor, codes: Tensor) -> "Linear":

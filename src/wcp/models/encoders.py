@@ -16,6 +16,8 @@ from wcp.errors import InputError
 
 MOST_TOKENS = 256
 _FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
+# Another program may have cached the weights without what turns texts or images into inputs.
+_READERS = ("tokenizer.json", "vocab.txt", "preprocessor_config.json")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,7 @@ def _folder(name: str, revision: str | None) -> Path:
     try:
         # The cache comes first, so that a known encoder needs no network.
         weights = try_to_load_from_cache(name, "model.safetensors", revision=revision)
-        if isinstance(weights, str):
+        if isinstance(weights, str) and any(Path(weights).with_name(n).exists() for n in _READERS):
             return Path(weights).parent
         return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
     except Exception as error:  # the Hub's client has no common base for its failures

@@ -107,8 +107,10 @@ def _ablation() -> Table:
     def radii(*shares: float) -> list[Settings]:
         return [{"epsilon": Relative(share)} for share in shares]
 
+    def noises(*weights: float) -> list[Settings]:
+        return [{"noise": noise, "weight": weight} for noise in (0.6, 1.0) for weight in weights]
+
     searched = radii(0.3, 0.1, 0.2, 0.45)
-    noises = [{"noise": noise, "weight": weight} for noise in (0.6, 1.0) for weight in (30, 100)]
     parts: dict[str, Settings] = {
         "WCP: inputs + weights": {"drop_ratio": 0.0, "entropy": 0.0},
         "WCP: + DropConnect": {"entropy": 0.0},
@@ -120,9 +122,9 @@ def _ablation() -> Table:
     }
     rows = [
         Row("Labels only", "supervised"),
-        Row("Π model", "pi", candidates=noises),
-        Row("Temporal Ensembling", "temporal_ensembling", candidates=noises),
-        Row("Mean Teacher", "mean_teacher", candidates=noises),
+        Row("Π model", "pi", candidates=noises(5, 15)),
+        Row("Temporal Ensembling", "temporal_ensembling", candidates=noises(30, 100)),
+        Row("Mean Teacher", "mean_teacher", candidates=noises(30, 100)),
         Row("Adversarial training", "adversarial", candidates=searched),
         Row("Random directions", "random", candidates=radii(0.6, 0.3, 1.0, 1.5)),
         Row("VAT (WCP: inputs)", "vat", candidates=searched),
