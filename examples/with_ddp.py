@@ -7,15 +7,23 @@ from own_loop import batches, network, report
 
 import wcp
 
+
+def train(model):
+    wrapped = torch.nn.parallel.DistributedDataParallel(model)
+    regularizer = wcp.WCPLoss(balance=1.0)
+    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+    for x, y, x_any in batches(seed=dist.get_rank()):
+        # The supervised pass goes through the wrapper, which then averages both gradients.
+        loss = F.cross_entropy(wrapped(x), y) + regularizer(wrapped, x_any)
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+
+
 dist.init_process_group("gloo")
-model, regularizer = torch.nn.parallel.DistributedDataParallel(network()), wcp.WCPLoss(balance=1.0)
-optimizer = torch.optim.Adam(model.parameters(), 3e-3)
-for x, y, x_any in batches(seed=dist.get_rank()):
-    # The supervised pass goes through the wrapper, which then averages both gradients.
-    loss = F.cross_entropy(model(x), y) + regularizer(model, x_any)
-    optimizer.zero_grad()
-    loss.backward()
-    optimizer.step()
+model = network()
+train(model)
 if dist.get_rank() == 0:
-    report(model.module)
+    report(model)
+dist.barrier()  # a rank that exits straight after its last exchange can abort in gloo
 dist.destroy_process_group()

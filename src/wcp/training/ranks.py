@@ -25,6 +25,8 @@ def joined() -> Iterator[None]:
     dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     try:
         yield
+        with _peers_alive():
+            dist.barrier()  # a rank that exits straight after its last exchange can abort in gloo
     finally:
         dist.destroy_process_group()
 
