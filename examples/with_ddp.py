@@ -2,6 +2,9 @@
 
 import torch
 import torch.distributed as dist
+
+# Imported after the group is made, this would keep gloo's threads alive, to abort at exit.
+import torch.distributed.nn
 import torch.nn.functional as F
 from own_loop import batches, network, report
 
@@ -25,5 +28,4 @@ model = network()
 train(model)
 if dist.get_rank() == 0:
     report(model)
-dist.barrier()  # a rank that exits straight after its last exchange can abort in gloo
 dist.destroy_process_group()

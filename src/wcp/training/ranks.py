@@ -1,5 +1,6 @@
 """Several processes on one job. Outside `torchrun`, every function here does nothing."""
 
+import importlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -20,13 +21,14 @@ def joined() -> Iterator[None]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1 or dist.is_initialized():
         yield
         return
+    # Optimisers import this. Imported after the group is made, it holds on to the group, and
+    # gloo's threads then outlive it and can abort the process as it exits.
+    importlib.import_module("torch.distributed.nn")
     if torch.cuda.is_available():
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     dist.init_process_group("cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo")
     try:
         yield
-        with _peers_alive():
-            dist.barrier()  # a rank that exits straight after its last exchange can abort in gloo
     finally:
         dist.destroy_process_group()
 
