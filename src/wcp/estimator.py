@@ -21,15 +21,17 @@ from wcp.data.examples import Examples, as_examples, stacked
 from wcp.data.features import Featurizer
 from wcp.data.labels import UNLABELED, as_labels, codes_of, encode_labels, is_unlabeled
 from wcp.data.preparation import Preparation
+from wcp.durations import seconds_in
 from wcp.errors import InputError
 from wcp.fitting.committee import fit_committee
-from wcp.fitting.job import Job, seconds_in
+from wcp.fitting.job import Job
 from wcp.fitting.pooling import Outcome
 from wcp.fitting.single import fit_single
 from wcp.methods import METHODS
 from wcp.models.architectures import OwnModel
 from wcp.plugins import look_up
 from wcp.progress import log, progress_bar
+from wcp.run_files import is_finished
 from wcp.training import ranks
 from wcp.training.batches import apply
 from wcp.training.checkpoints import SECONDS_BETWEEN, Checkpoints
@@ -191,7 +193,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write the model as safetensors and JSON, for `wcp.load` and the command."""
         check_is_fitted(self)
-        if (Path(folder) / store.DESCRIPTION).exists() and not overwrite:
+        if is_finished(Path(folder)) and not overwrite:
             raise FileExistsError(
                 f"{folder} already holds a run. Pass overwrite=True to replace it."
             )

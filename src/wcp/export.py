@@ -60,9 +60,7 @@ def export_onnx(blend: Blend, preparation: Preparation, classes: np.ndarray, pat
         import onnx
         import onnxscript  # noqa: F401  (torch's exporter needs it)
     except ImportError as error:
-        raise InputError(
-            "Export needs the onnx extra: pip install '.[onnx]' in wcp's folder."
-        ) from error
+        raise InputError("Export needs two more packages: pip install onnx onnxscript.") from error
     description_path, tokenizer_path = companion_files(path)
     inputs = _inputs(preparation, tokenizer_path)
     featurizer = Featurizer(preparation.columns) if preparation.kind == "features" else None

@@ -1,9 +1,16 @@
-"""Writing files so that a crash or a full disk never leaves half of one."""
+"""Finding files, and writing them so that a crash or a full disk never leaves half of one."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from wcp.errors import InputError
+
+
+def require_present(path: Path) -> None:
+    if not path.exists():
+        raise InputError(f"There is no file or folder {path}.")
 
 
 @contextmanager

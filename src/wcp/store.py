@@ -18,9 +18,9 @@ from wcp.files import write_file
 from wcp.fitting.evidence import Evidence
 from wcp.models.architectures import OwnModel, empty_blend
 from wcp.models.blend import Blend
+from wcp.run_files import DESCRIPTION, WEIGHTS, require_finished
 
 FORMAT = 1
-DESCRIPTION, WEIGHTS = "run.json", "model.safetensors"
 # The parameters that a loaded run takes over. Others may name code, and are only a record.
 _RESTORED = (
     "steps",
@@ -81,8 +81,7 @@ def _plain(value: Any) -> Any:
 
 def read_run(folder: Path, own: OwnModel | None) -> tuple[Run, dict[str, Any]]:
     """The run, and the estimator's parameters."""
-    if not (folder / DESCRIPTION).is_file():
-        raise InputError(f"{folder} is not a finished run: it has no {DESCRIPTION}.")
+    require_finished(folder)
     try:
         stored = json.loads((folder / DESCRIPTION).read_bytes())
         if stored["format"] > FORMAT:

@@ -1,9 +1,11 @@
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -11,7 +13,7 @@ import pandas as pd
 import pytest
 from helpers import pets, write_shards
 
-from wcp.data.tables import read_table
+from wcp.data.tables import open_table
 
 QUICK = "--steps", 20
 
@@ -55,7 +57,7 @@ def test_fill_keeps_the_sheet_as_it_was(wcp):
     wcp("predict", "run", "sheet.csv", "--fill", "--out", "filled.csv")
     assert Path("filled.csv").read_text() == table.assign(label=truth).to_csv(**options)
     wcp("predict", "run", "sheet.csv", "--fill", "--min-confidence", 1, "--out", "sure.xlsx")
-    assert read_table(Path("sure.xlsx")).label.count() == 20
+    assert open_table(Path("sure.xlsx")).table.label.count() == 20
 
 
 def test_shards_with_hidden_labels_and_chosen_searches(wcp, tmp_path):
@@ -192,3 +194,64 @@ def test_a_stopped_run_resumes_to_the_same_weights(wcp, pets_csv, stop):
     assert (
         Path("run/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
     )
+
+
+def test_no_guess_replaces_an_answer(wcp, pets_csv):
+    wcp("suggest", pets_csv, "--count", 3, "--out", "next.csv")
+    sheet, (_, truth) = pd.read_csv("next.csv"), pets()
+    contrary = [{"cat": "dog", "dog": "cat"}[kind] for kind in truth[sheet.id - 100]]
+    sheet.assign(label=contrary).to_csv("next.csv", index=False)
+    wcp("train", pets_csv, "next.csv", "--out", "run", *QUICK)
+    wcp("predict", "run", pets_csv, "--fill", "--min-confidence", 1, "--out", "filled.csv")
+    filled = pd.read_csv("filled.csv", index_col="id").label
+    assert (filled.count(), filled[sheet.id].tolist()) == (9, contrary)
+    wcp("suggest", "run", pets_csv, "--count", 500, "--out", "rest.csv")
+    assert len(pd.read_csv("rest.csv")) == 111
+
+    wcp("train", pets_csv, "--out", "run", "--overwrite", *QUICK)
+    wcp("predict", "run", pets_csv, "--fill", "--min-confidence", 1, "--out", "again.csv")
+    assert pd.read_csv("again.csv").label.count() == 6
+
+
+def test_an_answer_follows_its_photo_and_not_its_name(wcp, photos, image_encoder):
+    encoder = "--encoder", image_encoder
+    wcp("suggest", photos, *encoder, "--count", 1, "--out", "next.csv")
+    sheet = pd.read_csv("next.csv")
+    sheet.assign(label="down").to_csv("next.csv", index=False)
+    (photos / sheet.path[0]).rename(photos / "moved.png")
+    next(photos.glob("*.PNG")).rename(photos / sheet.path[0])
+    wcp("train", photos, "next.csv", "--out", "run", *encoder, *QUICK)
+    wcp("predict", "run", photos, "--min-confidence", 1, "--sort-into", "sorted")
+    assert Path("sorted/down/moved.png").exists()
+    assert Path("sorted/unlabeled", sheet.path[0]).exists()
+
+
+def test_sorting_again_leaves_no_photo_in_two_classes(wcp, photos, image_encoder):
+    wcp("train", photos, "--out", "run", "--encoder", image_encoder, *QUICK)
+    sort = "predict", "run", photos, "--sort-into"
+    assert "outside it" in wcp(*sort, photos / "sorted", code=1).err
+    wcp(*sort, "sorted", "--min-confidence", 1)
+    shutil.copytree("sorted/unlabeled", "sorted/backup")
+    Path("sorted/unlabeled/notes.txt").touch()
+    assert "24 of these photos" in wcp(*sort, "sorted", code=1).err
+    wcp(*sort, "sorted", "--overwrite")
+    counts = Counter(path.parent.name for path in Path("sorted").glob("*/*"))
+    assert (counts["across"] + counts["down"], counts["unlabeled"], counts["backup"]) == (30, 1, 24)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train nothing.csv --out run",
+        "train . --out run --time soon",
+        "predict run . --out out.csv",
+        "evaluate run .",
+        "suggest nothing.csv --out next.csv",
+        "export run --out model.onnx",
+    ],
+)
+def test_a_slip_is_caught_before_any_heavy_import(tmp_path, line):
+    command = sys.executable, "-X", "importtime", "-m", "wcp", *line.split()
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.stderr.splitlines()[-1].startswith("Error:")
+    assert not re.search(r"\b(numpy|torch)\b", done.stderr)

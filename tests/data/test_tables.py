@@ -1,5 +1,7 @@
 """One table, saved in many ways, must give the same features."""
 
+import csv
+
 import pandas as pd
 import pytest
 import torch
@@ -9,7 +11,7 @@ from hypothesis import strategies as st
 
 import wcp
 from wcp.data.preparation import Preparation
-from wcp.data.tables import read_table, write_table
+from wcp.data.tables import open_table, write_table
 
 TABLE = pets()[0].assign(price=lambda t: t.weight * 100.5, sound=lambda t: t.sound + " né")
 CSV = TABLE.to_csv(index=False)
@@ -44,6 +46,10 @@ SPELLINGS = {
     "day first": respelled("born", lambda day: day.strftime("%d/%m/%Y")),
     "month first": respelled("born", lambda day: day.strftime("%m/%d/%Y")),
     "month names": respelled("born", lambda day: day.strftime("%b %d, %Y")),
+    "no last separator": CSV.replace(",\n", "\n"),
+    "quotes after spaces": TABLE.to_csv(index=False, quoting=1).replace('","', '", "'),
+    "a title of two lines": '"Pets\nof 2024",,\n' + CSV,
+    "carriage returns": CSV.replace("\n", "\r"),
     "utf-8-sig": CSV.encode("utf-8-sig"),
     "utf-16": CSV.encode("utf-16"),
     "cp1252": CSV.encode("cp1252"),
@@ -82,6 +88,7 @@ def test_formats(tmp_path, clean, suffix):
         ("a,label\n", "no rows"),
         ("1,2,x\n3,4,y\n5,6,x\n", "no header"),
         ("a,b,label\n1,2,x\n3,4,y,extra\n5,6,x\n", "Row 3 .* more cells"),
+        ('a,label\n1,x\n2,"y\n3,x\n4,y\n', "EOF inside string"),
         ("a,label\n1,x\ninf,y\n", "infinite value in data row 2"),
         ("a,label\n01/02/2024,x\n03/04/2024,y\n", "day or the month"),
         ("a\tlabel\n1,234\tx\n987\ty\n", "decimal comma or a thousands"),
@@ -103,7 +110,7 @@ def test_the_separator_settles_a_lone_comma(tmp_path, separator, larger):
 
 def test_one_column_of_sentences_keeps_its_commas(tmp_path):
     (tmp_path / "texts.csv").write_text('text\nHello there\n"One, two"\nThree; four\n')
-    assert read_table(tmp_path / "texts.csv").text.tolist() == [
+    assert open_table(tmp_path / "texts.csv").table.text.tolist() == [
         "Hello there",
         "One, two",
         "Three; four",
@@ -116,7 +123,27 @@ def test_written_cells_are_no_formulas_and_read_back(tmp_path_factory, cells):
     write_table(pd.DataFrame({"=key": range(len(cells)), "text": cells}), path)
     as_opened = pd.read_csv(path, dtype=str, header=None).to_numpy().ravel()
     assert not any(cell.startswith(tuple("=+-@")) for cell in as_opened)
-    assert read_table(path).to_dict("list") == {
+    assert open_table(path).table.to_dict("list") == {
         "=key": list(map(str, range(len(cells)))),
         "text": cells,
     }
+
+
+CELLS = st.text('ab1 é",;\n', max_size=5).map(lambda cell: f"x{cell}") | st.just("")
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=7), st.booleans(), st.booleans())
+def test_both_parsers_agree_with_the_csv_module(tmp_path_factory, rows, short_row, quote_all):
+    path = tmp_path_factory.mktemp("sheet") / "sheet.csv"
+    rows = [[f"r{number}", *cells] for number, cells in enumerate(rows)]
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
+        writer.writerows([["key", "first", "second"], *rows, *[["short", "x"]] * short_row])
+    found = open_table(path).table.fillna("").to_numpy().tolist()
+    assert found == rows + [["short", "x", ""]] * short_row
+
+
+def test_a_format_that_cannot_be_written_is_refused(tmp_path):
+    with pytest.raises(wcp.InputError, match=r"cannot write \.ods"):
+        write_table(TABLE, tmp_path / "table.ods")
+    assert not list(tmp_path.iterdir())

@@ -7,6 +7,7 @@ import typer
 
 from wcp.cli import terminal
 from wcp.cli.terminal import say
+from wcp.run_files import require_finished
 
 
 def export(
@@ -15,11 +16,16 @@ def export(
     overwrite: terminal.Overwrite = False,
     model: terminal.Model = None,
 ) -> None:
-    """Write a run as ONNX, with a description of its inputs beside it."""
+    """Write a run as ONNX.
+
+    A description of its inputs goes beside it.
+    """
+    require_finished(run)
+    terminal.claim(out, overwrite)
     from wcp import load
     from wcp.export import companion_files
 
-    for path in (out, *companion_files(out)):
+    for path in companion_files(out):
         terminal.claim(path, overwrite)
     load(run, model).export(out)
     say(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")

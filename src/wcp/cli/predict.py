@@ -1,22 +1,14 @@
 """wcp predict"""
 
-import filecmp
-import itertools
-import re
-import shutil
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from wcp.cli import terminal
+from wcp.cli import sorting, terminal
 from wcp.cli.terminal import say
 from wcp.errors import InputError
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-_UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
+from wcp.run_files import require_finished
 
 
 def predict(
@@ -41,21 +33,29 @@ def predict(
     model: terminal.Model = None,
     device: terminal.Device = None,
 ) -> None:
-    """Write one row per input, in order, with its prediction and confidence."""
-    if out is None and sort_into is None:
+    """Predict a class for every row or photo.
+
+    Writes one row per input, in order, with its prediction and confidence.
+    """
+    if out is None and (fill or sort_into is None):
         raise InputError("Say where the predictions go, with --out or --sort-into.")
     if out is not None:
         terminal.claim(out, overwrite, data)
+    require_finished(run)
+    terminal.require_all_present(data)
+    if sort_into is not None:
+        sorting.claim(sort_into, data)
     import pandas as pd
 
     from wcp import load
     from wcp.data.cells import spell
-    from wcp.data.labels import is_unlabeled
+    from wcp.data.labels import codes_of, is_unlabeled
     from wcp.data.sheets import without_image_bytes
-    from wcp.data.sources import open_source, path_columns
-    from wcp.data.tables import write_table
+    from wcp.data.sources import open_source, path_columns, with_kept_answers
+    from wcp.data.tables import write_changed, write_table
 
     classifier = load(run, model).set_params(device=device)
+    classes, mark = classifier.classes_, classifier.unlabeled
     source = open_source(data, "test")
     target = source.optional_target(classifier.target_ or "label") or classifier.target_ or "label"
     examples = source.examples(target)
@@ -68,43 +68,31 @@ def predict(
     guesses = pd.Series(classifier.decide(chances), dtype=object).where(
         confidence >= min_confidence, None
     )
-    given = source.labels(target)
-    filled = given.mask(is_unlabeled(given, classifier.unlabeled), guesses)
+    given = source.labels(target).rename(target)
+    blank, filled = is_unlabeled(given, mark), guesses
+    if fill or sort_into is not None:
+        answered = codes_of(with_kept_answers(given, [source], run, mark), classes, mark)
+        known = pd.Series(answered).map(pd.Series(classes, dtype=object))
+        filled = given.mask(blank, known.where(known.notna(), guesses))
 
-    if out is not None:
-        added = {} if fill else {"prediction": guesses, "confidence": confidence.round(6)}
-        if probabilities:
-            names = [f"probability_{spell(name)}" for name in classifier.classes_]
-            added |= dict(zip(names, chances.T.astype(float).round(6), strict=True))
-        table = (
-            source.table if fill and out.suffix == ".parquet" else without_image_bytes(source.table)
-        )
-        if fill:
-            table = table.assign(**{target: filled})
-        table = table.rename(columns={name: f"given_{name}" for name in added})
-        table = pd.concat([table, pd.DataFrame(added, index=table.index)], axis=1)
-        write_table(table, out, source.table.attrs.get("separator") if fill else None)
-        blank = int((filled if fill else guesses).isna().sum())
-        say(
-            f"Wrote {len(table):,} rows to {out}"
-            + (f"; {blank:,} are left blank." if blank else ".")
-        )
     if sort_into is not None:
         readable = confidence.notna()
-        _sort_photos(
-            examples[paths[0]][readable], filled[readable].map(spell, na_action="ignore"), sort_into
-        )
-        say(f"Copied {readable.sum():,} photos into {sort_into}.")
-
-
-def _sort_photos(paths: "pd.Series", classes: "pd.Series", root: Path) -> None:
-    for path, name in zip(map(Path, paths), classes.fillna("unlabeled"), strict=True):
-        # A class is one folder's name, never a way out of `root`.
-        folder = root / _UNSAFE_IN_NAMES.sub(lambda match: f"%{ord(match[0]):02X}", name)
-        folder.mkdir(parents=True, exist_ok=True)
-        for attempt in itertools.count(1):
-            copy = folder / (path.name if attempt == 1 else f"{path.stem}-{attempt}{path.suffix}")
-            if not copy.exists():
-                shutil.copy2(path, copy)
-            if filecmp.cmp(path, copy, shallow=False):
-                break
+        pairs = zip(examples[paths[0]][readable], filled[readable], strict=True)
+        photos = {path: None if pd.isna(name) else spell(name) for path, name in pairs}
+        sorting.sort_photos(photos, map(spell, classes), sort_into, overwrite)
+        say(f"Copied {len(photos):,} photos into {sort_into}.")
+    if out is None:
+        return
+    added = {} if fill else {"prediction": guesses, "confidence": confidence.round(6)}
+    if probabilities:
+        for name, column in zip(classes, chances.T, strict=True):
+            added[f"probability_{spell(name)}"] = pd.Series(column, dtype=float).round(6)
+    if fill:
+        write_changed(source.file, {target: filled[blank], **added}, out)
+        done = f"Filled {filled[blank].count():,} of {len(filled):,} rows in {out}"
+    else:
+        table = without_image_bytes(source.table).rename(columns={n: f"given_{n}" for n in added})
+        write_table(pd.concat([table, pd.DataFrame(added)], axis=1), out)
+        done = f"Wrote {len(table):,} rows to {out}"
+    left = int((filled if fill else guesses).isna().sum())
+    say(done + (f"; {left:,} are left blank." if left else "."))

@@ -48,7 +48,10 @@ def reproduce(
     ] = None,
     device: terminal.Device = None,
 ) -> None:
-    """Run a table or figure of the papers, and set the results beside theirs."""
+    """Run a table or figure of the papers.
+
+    The results are set beside theirs.
+    """
     terminal.require_writable(out)
     from wcp.reproduce.figures import FIGURES
     from wcp.reproduce.protocol import Conditions

@@ -7,6 +7,7 @@ import typer
 
 from wcp.cli import terminal
 from wcp.cli.terminal import say
+from wcp.run_files import is_finished
 
 
 def suggest(
@@ -29,18 +30,19 @@ def suggest(
     device: terminal.Device = None,
 ) -> None:
     """Pick the rows most worth labeling next. With no run, a first batch that covers the data."""
+    terminal.require_all_present(*paths)
     terminal.claim(out, overwrite, *paths)
-    from wcp import WCPClassifier, load, store
+    trained = is_finished(paths[0])
+    if trained and len(paths) == 1:
+        raise typer.BadParameter("Name the data after the run.")
+    from wcp import WCPClassifier, load
     from wcp.data.images import is_image
     from wcp.data.labels import is_unlabeled
     from wcp.data.sheets import GUESS
-    from wcp.data.sources import gather, open_source, sheet_of
+    from wcp.data.sources import gather, open_source, sheet_of, with_kept_answers
     from wcp.data.tables import write_table
     from wcp.report import write_labeling_page
 
-    trained = (paths[0] / store.DESCRIPTION).exists()
-    if trained and len(paths) == 1:
-        raise typer.BadParameter("Name the data after the run.")
     classifier = (
         load(paths[0], model) if trained else WCPClassifier(encoder=encoder, unlabeled=None)
     )
@@ -54,6 +56,8 @@ def suggest(
         classifier.unlabeled,
         need_target=False,
     )
+    if trained:
+        y = with_kept_answers(y, sources, paths[0], classifier.unlabeled)
     classifier.set_params(ignore=terminal.column_names(ignore, list(X.columns)))
     page = out.with_suffix(".html") if X.iloc[:20, :200].map(is_image).any(axis=None) else None
     if page:

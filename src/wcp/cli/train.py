@@ -12,13 +12,22 @@ import typer
 from wcp.cli import terminal
 from wcp.cli.tensorboard import events_in
 from wcp.cli.terminal import say
+from wcp.durations import seconds_in
 from wcp.errors import InputError
 from wcp.files import write_file
+from wcp.run_files import (
+    ANSWERS,
+    DESCRIPTION,
+    METRICS,
+    REPORT,
+    WEIGHTS,
+    checkpoint_files,
+    discard_checkpoints,
+    is_finished,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
-
-REPORT, METRICS = "report.html", "metrics.jsonl"
 
 
 def train(
@@ -74,29 +83,27 @@ def train(
     device: terminal.Device = None,
     compile: Annotated[bool | None, typer.Option(help="By default, only where it pays.")] = None,
 ) -> None:
-    """Learn from labeled and unlabeled rows, and write a run with its report."""
-    started = clock.monotonic()
-    from wcp import WCPClassifier, store
-    from wcp.data.labels import question_marks
-    from wcp.data.sources import gather, open_source
-    from wcp.training import ranks
-    from wcp.training.checkpoints import checkpoint_files, discard_checkpoints
+    """Learn from labeled and unlabeled data.
 
-    if resume and (out / store.DESCRIPTION).exists() and not checkpoint_files(out):
+    Writes a run: the model, and a report on whether the unlabeled data helped.
+    """
+    started = clock.monotonic()
+    if resume and is_finished(out) and not checkpoint_files(out):
         say(f"{out} is already finished.")
         return
-    terminal.require_writable(out)
-    ours = [out / name for name in (store.DESCRIPTION, store.WEIGHTS, REPORT, METRICS)]
-    if not (overwrite or (resume and checkpoint_files(out))):
-        if checkpoint_files(out):
-            raise InputError(f"{out} holds an unfinished run. Pass --resume, or --overwrite.")
-        if taken := [path.name for path in ours if path.exists()]:
-            raise InputError(
-                f"{out} already holds {taken[0]}. Name another --out, or pass --overwrite."
-            )
+    terminal.require_all_present(*data, test)
+    _claim_run(out, resume, overwrite)
+    if time is not None:
+        seconds_in(time)
+    from wcp import WCPClassifier
+    from wcp.data.labels import question_marks
+    from wcp.data.sheets import keep_answers
+    from wcp.data.sources import answers_in, gather, open_source
+    from wcp.training import ranks
 
     mark = None if unlabeled == "blank" else unlabeled
-    X, y = gather([open_source(path, "train") for path in data], target, mark)
+    sources = [open_source(path, "train") for path in data]
+    X, y = gather(sources, target, mark)
     if unlabeled is None:
         question_marks(y)
     if labels is not None:
@@ -137,6 +144,7 @@ def train(
             say(f"Stopped.{hint}", error=True)
             raise typer.Exit(130) from None
     if leader:
+        keep_answers(out, answers_in(sources, str(y.name), mark))
         classifier.save(out, overwrite=True)
         scores = classifier.report(out / REPORT, X, y, held_back)
         write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in classifier.history_))
@@ -147,6 +155,19 @@ def train(
             say(f"Test error: {scores['error']:.2%} on {scores['rows']:,} rows.")
         seconds = clock.monotonic() - started
         say(f"Trained {classifier.n_iter_:,} steps in {seconds:.0f} s. See {out / REPORT}.")
+
+
+def _claim_run(folder: Path, resume: bool, overwrite: bool) -> None:
+    terminal.require_writable(folder)
+    if overwrite or (resume and checkpoint_files(folder)):
+        return
+    if checkpoint_files(folder):
+        raise InputError(f"{folder} holds an unfinished run. Pass --resume, or --overwrite.")
+    for name in (DESCRIPTION, WEIGHTS, REPORT, METRICS, ANSWERS):
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder} already holds {name}. Name another --out, or pass --overwrite."
+            )
 
 
 def _hide_labels(y: "pd.Series", count: int, mark: str | None, seed: int) -> "pd.Series":

@@ -12,22 +12,10 @@ import pyarrow as pa
 from wcp.errors import InputError
 from wcp.progress import log
 
-_MISSING_MARKS = [
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "null",
-    "none",
-    "?",
-    "-",
-    "--",
-    "—",
-    "–",
-    ".",
-    "\\n",
-]
+TEXT = pd.StringDtype("pyarrow")
+
+_MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n")
+_MISSING_MARKS = (*_MISSING_WORDS, "", "?", "-", "--", "—", "–", ".")
 _TRUTH = {"yes": "true", "no": "false"}
 _DECORATION = "[$€£¥₹%'’ \u00a0\u202f]|^(?:USD|EUR|GBP|CHF)|(?:USD|EUR|GBP|CHF)$"
 _IN_FIGURES = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}"
@@ -66,7 +54,7 @@ def as_text(column: pd.Series) -> pd.Series:
     """Trimmed strings, with blanks missing."""
     if not isinstance(column.dtype, pd.StringDtype):
         column = column.astype(object).map(spell, na_action="ignore")
-    text = column.astype("string[pyarrow]").str.strip()
+    text = column.astype(TEXT).str.strip()
     return text.mask(text == "")
 
 
@@ -110,7 +98,7 @@ def holds_numbers(cells: pd.Series) -> bool:
 
 
 def _favoured_mark(cells: Iterable[pd.Series]) -> str | None:
-    fits = _fits(_undecorated(pd.concat([pd.Series([], dtype="string[pyarrow]"), *cells])))
+    fits = _fits(_undecorated(pd.concat([pd.Series([], dtype=TEXT), *cells])))
     lead = int(fits["."].sum()) - int(fits[","].sum())
     return None if lead == 0 else "." if lead > 0 else ","
 
@@ -126,11 +114,8 @@ def read_numbers(column: pd.Series, table_mark: str | None) -> np.ndarray:
     """Float64, with NaN for what is missing. `table_mark` settles a spelling such as 1,234."""
     if pd.api.types.is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan)
-    if table_mark != ",":
-        try:
-            return _cast(column if isinstance(column.dtype, pd.StringDtype) else as_text(column))
-        except pa.ArrowInvalid:
-            pass  # not every cell is a plain number
+    if table_mark != "," and (numbers := plain_numbers(column)) is not None:
+        return numbers
     text = present(column)
     bare = _undecorated(text)
     fits = _fits(bare)
@@ -150,6 +135,16 @@ def read_numbers(column: pd.Series, table_mark: str | None) -> np.ndarray:
         bare.where(fits[mark]).str.replace("," if mark == "." else ".", "").str.replace(",", ".")
     )
     return _cast(plain) / np.where(text.str.endswith("%").fillna(False), 100, 1)
+
+
+def plain_numbers(column: pd.Series) -> np.ndarray | None:
+    """The column as float64 if every cell is blank or a number as a program writes it."""
+    try:
+        for part in (column.iloc[:100], column):  # a cast goes on to the end after it has failed
+            numbers = _cast(part if isinstance(part.dtype, pd.StringDtype) else as_text(part))
+    except pa.ArrowInvalid:
+        return None
+    return numbers
 
 
 def _cast(text: pd.Series) -> np.ndarray:

@@ -57,7 +57,7 @@ def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> d
     for reason, names in aside.items():
         if names:
             listed = ", ".join(map(repr, names[:8])) + (", …" if len(names) > 8 else "")
-            (log.warning if named else log.info)(
+            (log.warning if named else log.debug)(
                 f"Set aside {len(names)} {reason} column(s): {listed}."
             )
     if not kinds:
@@ -73,6 +73,10 @@ def _kind(column: pd.Series, alone: bool) -> Kind | None:
         missing = np.isnan(values)
         varies = not missing.all() if missing.any() else (values != values[0]).any()
         return "number" if varies else None
+    if isinstance(column.dtype, pd.StringDtype):
+        numbers = cells.plain_numbers(column)
+        if numbers is not None and len(pd.unique(numbers[~np.isnan(numbers)][:1000])) > 1:
+            return "number"
     some = cells.sample(column, 100)
     if len(some) and np.mean([is_image(cell) for cell in some]) >= 0.8:
         return "image"

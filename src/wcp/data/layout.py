@@ -2,9 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from itertools import count
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from wcp.data.cells import as_text, is_missing_mark, looks_numeric, spell
@@ -12,18 +16,37 @@ from wcp.errors import InputError
 from wcp.progress import log
 
 _CLOSING = re.compile(r"(grand )?(totals?|sum|average):?|```", re.IGNORECASE)
+SAMPLE_ROWS = 200  # the header is sought among these
+
+# New values by column, each under the number of its row in the table.
+Changes = Mapping[str, pd.Series]
+
+
+@dataclass
+class Layout:
+    """Where a table lies in its sheet."""
+
+    header: int
+    rows: np.ndarray
+    columns: dict[str, int]
+    width: int  # of the sheet
+
+    def places_of(self, changes: Changes) -> dict[str, int]:
+        """Each changed column's place; new ones go to the right of everything else."""
+        free = count(self.width)
+        return {n: self.columns[n] if n in self.columns else next(free) for n in changes}
 
 
 def spelled_rows(cells: pd.DataFrame) -> list[list[str]]:
-    return [["" if pd.isna(c) else spell(c).strip() for c in row] for row in cells.to_numpy(object)]
+    return [[spell(cell).strip() for cell in row] for row in cells.to_numpy(object, na_value="")]
 
 
 def find_header(rows: Sequence[Sequence[str]], path: Path) -> int:
     """The first row that is nearly as full as the fullest; titles and notes above it are not."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
     if not any(filled):
         raise InputError(f"{path} is empty.")
-    full = [place for place, count in enumerate(filled) if count > 0.6 * max(filled)]
+    full = [place for place, cells in enumerate(filled) if cells > 0.6 * max(filled)]
     first, *later = (
         place for place in full if not rows[place][0].startswith("# ") or place == full[-1]
     )
@@ -32,7 +55,7 @@ def find_header(rows: Sequence[Sequence[str]], path: Path) -> int:
     return first
 
 
-def tidy(cells: pd.DataFrame, header: Sequence[str], path: Path) -> pd.DataFrame:
+def tidy(cells: pd.DataFrame, header: Sequence[str], path: Path) -> tuple[pd.DataFrame, Layout]:
     """The `cells` below a `header`, without empty rows and columns, under unique names."""
     names = [name.strip() for name in header] + [""] * (cells.shape[1] - len(header))
     blank = cells.isna().to_numpy()
@@ -45,16 +68,21 @@ def tidy(cells: pd.DataFrame, header: Sequence[str], path: Path) -> pd.DataFrame
     repeated = table.index  # files that were joined end to end repeat their header
     for place, name in enumerate(names[:10]):
         repeated = repeated[as_text(table.iloc[:, place].loc[repeated]).fillna("") == name]
+        if repeated.empty:
+            break
     if len(empty := repeated.union(table.index[blank.all(1)])):
         table = table.drop(index=empty)
-    table = _without_margins(table, path).reset_index(drop=True)
+    table = _without_margins(table, path)
     _require_header(table, names, path)
 
     seen: Counter[str] = Counter()
     for place, name in enumerate(names):
         seen[name] += 1
         names[place] = f"{name}.{seen[name] - 1}" if name and seen[name] > 1 else name
-    return table.set_axis([name or f"Unnamed: {i}" for i, name in enumerate(names)], axis=1)
+    names = [name or f"Unnamed: {place}" for place, name in enumerate(names)]
+    columns = dict(zip(names, used, strict=True))
+    layout = Layout(cells.index.start - 1, table.index.to_numpy(), columns, cells.shape[1])
+    return table.reset_index(drop=True).set_axis(names, axis=1), layout
 
 
 def _require_header(table: pd.DataFrame, names: Sequence[str], path: Path) -> None:
@@ -78,17 +106,20 @@ def _without_margins(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     edges = table.iloc[[*range(min(50, len(table) - 3)), -3, -2, -1], :50]
     first, *body, last = spelled_rows(edges)
     columns = [[cell for cell in column if cell] for column in zip(*body, strict=True)]
-    numeric = [bool(column) and all(map(looks_numeric, column)) for column in columns]
+
+    @cache
+    def numeric(place: int) -> bool:
+        return bool(columns[place]) and all(map(looks_numeric, columns[place]))
 
     def is_margin(row: list[str]) -> bool:
         filled = [place for place, cell in enumerate(row) if not is_missing_mark(cell)]
-        if not filled or any(row[p] in columns[p] and not numeric[p] for p in filled):
+        if not filled or any(row[p] in columns[p] and not numeric(p) for p in filled):
             return False
-        in_numbers = [row[place] for place in filled if numeric[place]]
         if _CLOSING.fullmatch(row[filled[0]]):
             return all(looks_numeric(row[place]) for place in filled[1:])
-        only_words = not any(re.match(r"\W*\d", cell) for cell in in_numbers)
-        return bool(in_numbers) and only_words and (len(in_numbers) > 1 or len(filled) == 1)
+        if any(re.match(r"\W*\d", row[place]) and numeric(place) for place in filled):
+            return False
+        return sum(map(numeric, filled)) >= min(2, len(filled))  # words where numbers belong
 
     margins = [
         row

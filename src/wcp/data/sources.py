@@ -14,6 +14,7 @@ from wcp.data.examples import LONE_COLUMN
 from wcp.data.images import is_image
 from wcp.data.labels import is_unlabeled
 from wcp.errors import InputError, nearest_hint
+from wcp.files import require_present
 from wcp.progress import log
 
 _USUAL_TARGETS = ("label", "labels", "class", "target", "y")
@@ -24,9 +25,13 @@ _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", *folders.UNLABELE
 class Source:
     """A table as the user has it, and the folder that its image paths start from."""
 
-    table: pd.DataFrame
+    file: tables.TableFile
     root: Path
     is_folder: bool = False
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.file.table
 
     @property
     def is_sheet(self) -> bool:
@@ -65,6 +70,12 @@ class Source:
             table[name] = table[name].map(self._located, na_action="ignore")
         return table.set_axis([LONE_COLUMN], axis=1) if self.is_folder else table
 
+    def keys(self, target: str, rows: np.ndarray | slice = slice(None)) -> list[str]:
+        """What a suggestion sheet calls the `rows`."""
+        examples = self.examples(target)
+        pictures = path_columns(examples) + sheets.stored_images(examples)
+        return sheets.row_keys(examples.iloc[rows], pictures)
+
     def _located(self, cell: str) -> str:
         if self.is_folder:
             return str(self.root / cell)
@@ -77,19 +88,25 @@ def path_columns(table: pd.DataFrame) -> list[str]:
         some = cells.sample(column.iloc[:1000], 20)
         return 0 < 0.8 * len(some) <= sum(isinstance(c, str) and is_image(c) for c in some)
 
+    # Most columns are ruled out by their first cells, which is far quicker for a wide table.
+    heads = table.iloc[:5].to_numpy(object, na_value=None).T
     return [
-        name for name, kind in table.dtypes.items() if kind.kind == "O" and holds_paths(table[name])
+        name
+        for (name, kind), head in zip(table.dtypes.items(), heads, strict=True)
+        if kind.kind == "O"
+        and any(cell is None or is_image(cell) for cell in head)
+        and holds_paths(table[name])
     ]
 
 
 def open_source(path: Path, split: str) -> Source:
     """The data at `path`. Of a folder that holds both "train" and "test", only `split`."""
-    if not path.exists():
-        raise InputError(f"There is no file or folder {path}.")
+    require_present(path)
     if not path.is_dir():
         if is_image(path):
-            return Source(pd.DataFrame({"path": [path.name], "label": [None]}), path.parent, True)
-        return Source(tables.read_table(path), path.parent)
+            alone = pd.DataFrame({"path": [path.name], "label": [None]})
+            return Source(tables.Records(alone), path.parent, is_folder=True)
+        return Source(tables.open_table(path), path.parent)
 
     entries = sorted(entry for entry in path.iterdir() if folders.is_visible(entry.name))
     parts = {entry.name.lower(): entry for entry in entries if entry.is_dir()}
@@ -101,7 +118,7 @@ def open_source(path: Path, split: str) -> Source:
     else:
         listed = folders.list_images(path, path)
     if len(listed):
-        return Source(listed, path, is_folder=True)
+        return Source(tables.Records(listed), path, is_folder=True)
     return _open_shards(path, [e for e in entries if e.suffix.lower() in tables.SUFFIXES], split)
 
 
@@ -113,7 +130,8 @@ def _open_shards(folder: Path, files: list[Path], split: str) -> Source:
         raise InputError(f"{folder} holds several tables. Name one of them, such as {files[0]}.")
     shards = shards or files
     log.info(f"Reading {shards[0]}" + (f" and {len(shards) - 1} more." if shards[1:] else "."))
-    return Source(pd.concat(map(tables.read_table, shards), ignore_index=True), folder)
+    parts = [tables.open_table(shard).table for shard in shards]
+    return Source(tables.Records(pd.concat(parts, ignore_index=True)), folder)
 
 
 def gather(
@@ -135,13 +153,41 @@ def gather(
     X = pd.concat([first, *(_like(first, other) for other in others)], ignore_index=True)
     X.attrs = first.attrs
     y = pd.concat([source.labels(name) for source in data], ignore_index=True).rename(name)
-    if answered:
-        keys = pd.Series([key for s in data for key in sheets.row_keys(s.without_labels(name))])
-    for sheet in answered:
-        given = sheet.table[sheet.target(name)]
-        filled = ~is_unlabeled(given, mark)
-        y = sheets.with_answers(y, keys, sheet.table[sheets.ROW_KEY][filled], given[filled])
+    if answers := answers_in(sources, name, mark):
+        keys = _keys(data, name)
+        if lost := set(answers) - set(keys):
+            raise InputError(
+                f"{len(lost)} labeled row(s) of the sheet, such as {min(lost)}, are not in the "
+                "data. Was it changed after `wcp suggest`?"
+            )
+        y = y.mask(keys.isin(answers), keys.map(pd.Series(answers, dtype=object)))
     return X, y
+
+
+def answers_in(sources: Sequence[Source], target: str, mark: str | None) -> sheets.Answers:
+    """The labels that were filled in on the suggestion sheets among `sources`."""
+    answers: sheets.Answers = {}
+    for sheet in (source for source in sources if source.is_sheet):
+        given = sheet.table[sheet.target(target)]
+        filled = ~is_unlabeled(given, mark)
+        keys = cells.as_text(sheet.table[sheets.ROW_KEY]).fillna("a blank key")
+        answers.update(zip(keys[filled], given[filled], strict=True))
+    return answers
+
+
+def with_kept_answers(
+    labels: pd.Series, sources: Sequence[Source], run: Path, mark: str | None
+) -> pd.Series:
+    """The `labels` of `sources`, with the answers that `run` learnt from in place of blanks."""
+    answers = sheets.kept_answers(run)
+    if not answers:
+        return labels
+    found = _keys(sources, str(labels.name)).map(pd.Series(answers, dtype=object))
+    return labels.mask(is_unlabeled(labels, mark) & found.notna(), found)
+
+
+def _keys(sources: Sequence[Source], target: str) -> pd.Series:
+    return pd.Series([key for s in sources if not s.is_sheet for key in s.keys(target)])
 
 
 def _like(first: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
@@ -156,7 +202,7 @@ def sheet_of(sources: Sequence[Source], target: str, rows: np.ndarray) -> pd.Dat
     for source in (source for source in sources if not source.is_sheet):
         own = rows[(rows >= first) & (rows < first + len(source.table))]
         chosen = source.without_labels(target).iloc[own - first]
-        keys = {sheets.ROW_KEY: sheets.row_keys(chosen)}
+        keys = {sheets.ROW_KEY: source.keys(target, own - first)}
         parts.append(sheets.without_image_bytes(chosen).assign(**keys).set_axis(own))
         first += len(source.table)
     return pd.concat(parts).loc[rows].reset_index(drop=True)

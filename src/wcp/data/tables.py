@@ -1,47 +1,60 @@
-"""Table files as people save them, and as spreadsheets can safely open them."""
+"""Table files of every format, in and out."""
 
-import csv
 import json
-import re
-from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import islice
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import charset_normalizer
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wcp import limits
-from wcp.data.layout import find_header, spelled_rows, tidy
+from wcp.data import workbooks
+from wcp.data.delimited import DelimitedFile, encoding_of, write_delimited
+from wcp.data.layout import Changes
+from wcp.data.sheets import without_image_bytes
+from wcp.data.workbooks import Workbook
 from wcp.errors import InputError
 from wcp.files import replacing
-from wcp.progress import log
 
-SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".ndjson", ".json", ".xlsx")
-_SAMPLE_ROWS = 200
-# What a spreadsheet would run as a formula. A leading apostrophe makes it text.
-_FORMULA = r"'*[=+\-@\t\r][\s\S]"
-_SIGNED_NUMBER = r"[+-][\d.,]+(?:[eE][+-]?\d+)?%?"
+_JSON = (".jsonl", ".ndjson", ".json")
+_NOT_DELIMITED = (".parquet", *_JSON, *workbooks.SUFFIXES)
+SUFFIXES = (".csv", ".tsv", *_NOT_DELIMITED)
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """The table in `path`. Cells of a text file stay text, as they were spelled."""
-    reader = _READERS.get(path.suffix.lower(), _read_delimited)
+@dataclass
+class Records:
+    """A table with nothing around it."""
+
+    table: pd.DataFrame
+
+
+TableFile = Records | DelimitedFile | Workbook
+
+
+def open_table(path: Path) -> TableFile:
+    """The file at `path`. Cells of a text file stay text, as they were spelled."""
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty.")
     try:
-        table = reader(path)
+        file = _open(path)
     except InputError:
         raise
     except Exception as error:  # each format's library has its own failures
         raise InputError(f"Cannot read {path}: {str(error).strip()}") from error
-    limits.refuse_beyond(limits.COLUMNS, table.shape[1], f"columns in {path}")
-    if table.empty:
+    limits.refuse_beyond(limits.COLUMNS, file.table.shape[1], f"columns in {path}")
+    if file.table.empty:
         raise InputError(f"{path} has no rows of data.")
-    return table
+    return file
+
+
+def _open(path: Path) -> TableFile:
+    suffix = path.suffix.lower()
+    if suffix == ".parquet":
+        return Records(_read_parquet(path))
+    if suffix in _JSON:
+        return Records(_read_json(path))
+    return Workbook.read(path) if suffix in workbooks.SUFFIXES else DelimitedFile.read(path)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -56,7 +69,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
 
 
 def _read_json(path: Path) -> pd.DataFrame:
-    text = path.read_text(_encoding(path)).lstrip("\ufeff").strip()
+    text = path.read_text(encoding_of(path)).lstrip("\ufeff").strip()
     if text.startswith("["):
         records = json.loads(text)
     else:
@@ -71,97 +84,13 @@ def _read_json(path: Path) -> pd.DataFrame:
     return pd.DataFrame(records, dtype=object)
 
 
-def _read_workbook(path: Path) -> pd.DataFrame:
-    options: dict[str, Any] = {"dtype": object, "keep_default_na": False, "na_values": ["", " "]}
-    sheets = pd.read_excel(path, None, header=None, engine="calamine", **options)
-    name = max(sheets, key=lambda sheet: sheets[sheet].size)
-    if sum(not sheet.empty for sheet in sheets.values()) > 1:
-        log.warning(f"Reading {name!r}, the largest sheet of {path}.")
-    cells = sheets[name]
-    sample = spelled_rows(cells.head(_SAMPLE_ROWS))
-    header = find_header(sample, path)
-    return tidy(cells.iloc[header + 1 :], sample[header], path)
-
-
-def _encoding(path: Path) -> str:
-    guess = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
-    if guess is None:
-        raise InputError(
-            f"{path} is not a table in a known format or encoding. Save it as UTF-8 CSV."
-        )
-    return "utf-8-sig" if guess.encoding == "utf_8" else guess.encoding
-
-
-def _read_delimited(path: Path) -> pd.DataFrame:
-    encoding = _encoding(path)
-    with path.open(encoding=encoding, newline="") as file:
-        lines = list(islice(file, _SAMPLE_ROWS))
-    separator = _find_separator(lines)
-    sample = _split(lines, separator)
-    header = find_header(sample, path)
-    width = max(len(row) for row in sample[header:])
-    limits.refuse_beyond(limits.COLUMNS, width, f"columns in {path}")
-    with pd.read_csv(
-        path,
-        sep=separator,
-        encoding=encoding,
-        names=range(width),
-        dtype="string[pyarrow]",
-        keep_default_na=False,
-        na_values=[""],
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        chunksize=max(1, 2_000_000 // width),  # bounds the Python strings alive at once
-    ) as chunks:
-        cells = pd.concat(chunks).iloc[header + 1 :]
-    table = tidy(cells.apply(_unescaped), _unescaped(pd.Series(sample[header])).tolist(), path)
-    table.attrs["separator"] = separator
-    return table
-
-
-def _split(lines: Sequence[str], separator: str) -> list[list[str]]:
-    csv.field_size_limit(2**31 - 1)
-    return list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
-
-
-def _find_separator(lines: Sequence[str]) -> str:
-    def regularity(separator: str) -> tuple[float, int]:
-        widths = [len(row) for row in _split(lines, separator) if any(map(str.strip, row))]
-        width, rows = (Counter(w for w in widths if w > 1).most_common(1) or [(1, 0)])[0]
-        # The header counts for much: it has no decimal commas, and no sentences.
-        return rows / max(1, len(widths)) + (widths[:1] == [width] and width > 1), width
-
-    scores = {separator: regularity(separator) for separator in ("\t", ";", ",", "|")}
-    best = max(scores, key=scores.__getitem__)
-    if scores[best][0] >= 0.6:
-        return best
-    return " " if regularity(" ") >= (2, 3) else "\x1f"  # the latter splits nothing: one column
-
-
-def _unescaped(column: pd.Series) -> pd.Series:
-    if not column.str.startswith("'").any():
-        return column
-    return column.mask(column.str.match(f"'{_FORMULA}").fillna(False), column.str[1:])
-
-
-def escaped(column: pd.Series) -> pd.Series:
-    """The cells, such that a spreadsheet takes none for a formula. Reading undoes it."""
-    if pd.api.types.is_numeric_dtype(column):
-        return column
-    text = column.astype("string")
-    risky = text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER)
-    return text.mask(risky.fillna(False), "'" + text)
-
-
-def write_table(table: pd.DataFrame, path: Path, separator: str | None = None) -> None:
+def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write in the format that the suffix names, as CSV if it names none."""
     suffix = path.suffix.lower()
     with replacing(path) as draft:
         if suffix == ".parquet":
             _write_parquet(table, draft)
-        elif suffix in (".jsonl", ".ndjson", ".json"):
+        elif suffix in _JSON:
             lines = suffix != ".json"
             table.to_json(
                 draft, orient="records", lines=lines, date_format="iso", double_precision=15
@@ -170,11 +99,28 @@ def write_table(table: pd.DataFrame, path: Path, separator: str | None = None) -
             as_typed = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
             with draft.open("wb") as file:
                 table.to_excel(file, index=False, engine="xlsxwriter", engine_kwargs=as_typed)
+        elif suffix in workbooks.SUFFIXES:
+            raise InputError(f"wcp cannot write {suffix} files. Name an .xlsx or a .csv file.")
         else:
-            header = escaped(pd.Series(table.columns, dtype="string")).tolist()
-            separator = "\t" if suffix == ".tsv" else separator
-            mark = separator if separator and re.fullmatch(r"[\t;|]", separator) else ","
-            table.apply(escaped).to_csv(draft, sep=mark, index=False, header=header)
+            separator = "\t" if suffix == ".tsv" else ","
+            write_delimited([table.columns], table, draft, separator, marked=False)
+
+
+def write_changed(file: TableFile, changes: Changes, path: Path) -> None:
+    """Write `file` with `changes`. In its own format, all that surrounds its table is kept."""
+    suffix = path.suffix.lower()
+    if isinstance(file, DelimitedFile) and suffix not in _NOT_DELIMITED:
+        with replacing(path) as draft:
+            file.write_with(changes, draft, "\t" if suffix == ".tsv" else file.separator)
+    elif isinstance(file, Workbook) and file.can_become(suffix):
+        with replacing(path) as draft:
+            file.write_with(changes, draft)
+    else:
+        table = file.table.copy(deep=False)
+        for name, values in changes.items():
+            old = table[name] if name in table else pd.Series(None, table.index, object)
+            table[name] = old.astype(object).mask(table.index.isin(values.index), values)
+        write_table(table if suffix == ".parquet" else without_image_bytes(table), path)
 
 
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:
@@ -185,10 +131,3 @@ def _write_parquet(table: pd.DataFrame, path: Path) -> None:
             return pa.array(values.astype("string"), from_pandas=True)
 
     pq.write_table(pa.table({str(name): column(table[name]) for name in table}), path)
-
-
-_READERS: dict[str, Callable[[Path], pd.DataFrame]] = {
-    ".parquet": _read_parquet,
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), _read_json),
-    **dict.fromkeys((".xlsx", ".xlsm", ".xls", ".ods"), _read_workbook),
-}

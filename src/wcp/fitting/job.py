@@ -1,7 +1,6 @@
 """One fit's choices, and the training of its stages under them."""
 
 import copy
-import re
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -9,7 +8,6 @@ from typing import Any
 
 from torch import nn
 
-from wcp.errors import InputError
 from wcp.perturb.losses import DROP_RATIO
 from wcp.recipes import Recipe
 from wcp.training import ranks
@@ -80,11 +78,3 @@ class Job:
     def keep(self, stage: str, trainer: Trainer) -> None:
         if self.checkpoints:
             self.checkpoints.save(stage, trainer.state_dict())
-
-
-def seconds_in(duration: float | str) -> float:
-    """Seconds, from a number of them or from a text such as "90s", "5m" or "1.5h"."""
-    match = re.fullmatch(r"(\d*\.?\d+) *(s|sec|m|min|h|)", str(duration).strip().lower())
-    if match is None or float(match[1]) == 0:
-        raise InputError(f"{duration!r} is not a length of time. Write it as 90s, 5m or 2h.")
-    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2][:1], 1)

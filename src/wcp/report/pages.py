@@ -10,10 +10,10 @@ import pandas as pd
 import torch
 
 from wcp.data.cells import spell
+from wcp.data.delimited import escaped
 from wcp.data.examples import Examples, as_examples, take
 from wcp.data.images import decode_all
 from wcp.data.labels import UNLABELED, as_labels, codes_of
-from wcp.data.tables import escaped
 from wcp.errors import InputError
 from wcp.files import write_file
 from wcp.models.blend import NETWORK, Network
@@ -198,8 +198,8 @@ def write_labeling_page(
     path: Path, sheet: pd.DataFrame, examples: pd.DataFrame, classes: Sequence[Any], file_name: str
 ) -> None:
     """Thumbnails of a suggestion sheet's `examples`, on which to fill in its first column."""
-    cells = sheet.apply(escaped).astype("string").fillna("")
-    header = escaped(pd.Series(sheet.columns, dtype="string")).tolist()
+    cells = sheet.apply(escaped).fillna("")
+    header = escaped(pd.Series(sheet.columns)).tolist()
     _render(
         "labeling.html",
         path,

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from wcp.errors import InputError
 from wcp.files import write_file
+from wcp.run_files import checkpoint_file, checkpoint_files
 from wcp.training import ranks
 
 FORMAT = 1
@@ -32,7 +33,7 @@ class Checkpoints:
         self._identity = json.loads(json.dumps(identity, default=repr))
         self._saved_at = time.monotonic()
         self.stop_requested = False
-        for path in self._files():
+        for path in checkpoint_files(folder):
             self._check(self._read(path, with_state=False)["identity"])
 
     def due(self) -> bool:
@@ -47,11 +48,11 @@ class Checkpoints:
                 "state": _split(state, tensors),
             }
             content = safetensors.torch.save(tensors, {"outline": json.dumps(outline)})
-            write_file(self._path(stage), content)
+            write_file(checkpoint_file(self.folder, stage), content)
         self._saved_at = time.monotonic()
 
     def load(self, stage: str) -> dict[str, Any] | None:
-        path = self._path(stage)
+        path = checkpoint_file(self.folder, stage)
         return self._read(path, with_state=True)["state"] if path.exists() else None
 
     @contextmanager
@@ -73,12 +74,6 @@ class Checkpoints:
             for kind, handler in before.items():
                 signal.signal(kind, handler)
 
-    def _path(self, stage: str) -> Path:
-        return self.folder / f"checkpoint-{stage}.safetensors"
-
-    def _files(self) -> list[Path]:
-        return checkpoint_files(self.folder)
-
     def _read(self, path: Path, with_state: bool) -> dict[str, Any]:
         try:
             with safetensors.safe_open(path, "pt") as file:
@@ -98,16 +93,6 @@ class Checkpoints:
             raise InputError(
                 f"Cannot resume {self.folder}: it was started with different {', '.join(changed)}."
             )
-
-
-def checkpoint_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob("checkpoint-*.safetensors"))
-
-
-def discard_checkpoints(folder: Path) -> None:
-    """Remove them, with any draft that a killed process left."""
-    for path in [*checkpoint_files(folder), *folder.glob(".draft-*-checkpoint-*")]:
-        path.unlink()
 
 
 def _split(value: Any, tensors: dict[str, Tensor]) -> Any:

@@ -1,0 +1,13 @@
+"""Lengths of time as people type them."""
+
+import re
+
+from wcp.errors import InputError
+
+
+def seconds_in(duration: float | str) -> float:
+    """Seconds, from a number of them or from a text such as "90s", "5m" or "1.5h"."""
+    match = re.fullmatch(r"(\d*\.?\d+) *(s|sec|m|min|h|)", str(duration).strip().lower())
+    if match is None or float(match[1]) == 0:
+        raise InputError(f"{duration!r} is not a length of time. Write it as 90s, 5m or 2h.")
+    return float(match[1]) * {"m": 60, "h": 3600}.get(match[2][:1], 1)
