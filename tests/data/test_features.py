@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from wcp import InputError
 from wcp.data import embedding
-from wcp.data.cells import read_numbers
+from wcp.data.cells import read_dates, read_numbers
 from wcp.data.preparation import Preparation
 
 CPU = torch.device("cpu")
@@ -86,3 +86,23 @@ def test_embeddings_are_cached_by_content(text_encoder, monkeypatch):
 def test_too_many_columns_are_refused():
     with pytest.raises(InputError, match="limit is 20,000"):
         Preparation.plan(np.zeros((2, 20_001)))
+
+
+def test_principal_components_keep_their_proportions():
+    rng = np.random.default_rng(0)
+    sizes = np.geomspace(5, 1, 70)
+    components = rng.normal(size=(5000, 70)) * sizes
+    with_others = np.hstack([components, 1000 * rng.normal(size=(5000, 1))])
+    spreads = features(with_others).std(0).numpy()
+    np.testing.assert_allclose(spreads[:70] / spreads[0], sizes / sizes[0], rtol=0.1)
+    assert spreads[70] == pytest.approx(spreads[0], rel=0.1)
+
+    unrelated_units = features(components[:, rng.permutation(70)]).std(0)
+    assert unrelated_units.max() < 1.15 * unrelated_units.min()
+
+
+@pytest.mark.parametrize("first", range(3))
+def test_dates_spelled_unlike_the_first(first):
+    spellings = np.roll(["25/12/2024 18:00", "3 Feb 2024", "01/02/2024", "2024-01-02"], -first)
+    days = np.roll([20082.75, 19756, 19754, 19724], -first)
+    assert read_dates(pd.Series(spellings), None)[:, 0].tolist() == days.tolist()

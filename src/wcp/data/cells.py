@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -60,7 +60,9 @@ def as_text(column: pd.Series) -> pd.Series:
 
 def present(column: pd.Series) -> pd.Series:
     """`as_text`, with marks such as "NA" and "?" missing too."""
-    text = as_text(column).str.normalize("NFKC")  # full-width digits and letters are plain ones
+    text = as_text(column)
+    if not text.str.isascii().all():
+        text = text.str.normalize("NFKC")  # full-width digits and letters are plain ones
     return text.mask(text.str.lower().isin(_MISSING_MARKS))
 
 
@@ -72,8 +74,18 @@ def sample(column: pd.Series, size: int = 1000) -> pd.Series:
 
 def category_keys(column: pd.Series) -> pd.Series:
     """The same key for cells that differ in case, spacing or a full stop; "" if missing."""
-    keys = present(column).str.lower().str.replace(r"\s+", " ", regex=True).str.removesuffix(".")
-    return keys.replace(_TRUTH).fillna("")
+
+    def keys(distinct: pd.Series) -> pd.Series:
+        lower = present(distinct).str.lower().str.replace(r"\s+", " ", regex=True)
+        return lower.str.removesuffix(".").replace(_TRUTH).fillna("")
+
+    return _by_distinct(as_text(column), keys)
+
+
+def _by_distinct(text: pd.Series, read: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """`read(text)`, working on each spelling only once."""
+    places, distinct = pd.factorize(text, use_na_sentinel=False)
+    return read(pd.Series(distinct)).take(places).set_axis(text.index)
 
 
 def name_key(name: object) -> str:
@@ -97,8 +109,8 @@ def holds_numbers(cells: pd.Series) -> bool:
     return (fits["."] | fits[","]).mean() >= 1 - _STRAY_SHARE
 
 
-def _favoured_mark(cells: Iterable[pd.Series]) -> str | None:
-    fits = _fits(_undecorated(pd.concat([pd.Series([], dtype=TEXT), *cells])))
+def _favoured_mark(cells: pd.DataFrame) -> str | None:
+    fits = _fits(_undecorated(as_text(pd.Series(cells.to_numpy(object).ravel(), dtype=TEXT))))
     lead = int(fits["."].sum()) - int(fits[","].sum())
     return None if lead == 0 else "." if lead > 0 else ","
 
@@ -106,7 +118,7 @@ def _favoured_mark(cells: Iterable[pd.Series]) -> str | None:
 def decimal_mark(table: pd.DataFrame) -> str | None:
     """The decimal mark that the table's own numbers show, or else that its separator implies."""
     spelled = [name for name, kind in table.dtypes.items() if isinstance(kind, pd.StringDtype)]
-    shown = _favoured_mark(as_text(table[name].iloc[:200]) for name in spelled[:200])
+    shown = _favoured_mark(table.iloc[:200][spelled[:200]])
     return shown or {",": ".", ";": ","}.get(table.attrs.get("separator"))
 
 
@@ -117,16 +129,24 @@ def read_numbers(column: pd.Series, table_mark: str | None) -> np.ndarray:
     if table_mark != "," and (numbers := plain_numbers(column)) is not None:
         return numbers
     text = present(column)
+    usual = text
+    if table_mark == ",":  # a point could then part thousands, and the cast must fail on it
+        usual = text.str.replace(".", "_").str.replace(",", ".")
+    numbers = plain_numbers(usual)
+    return _decorated_numbers(text, table_mark) if numbers is None else numbers
+
+
+def _decorated_numbers(text: pd.Series, table_mark: str | None) -> np.ndarray:
     bare = _undecorated(text)
     fits = _fits(bare)
     only = {mark: fits[mark] & ~fits[other] for mark, other in (".,", ",.")}
     if only["."].any() and only[","].any():
         first, second = (text[cells].iloc[0] for cells in only.values())
-        raise InputError(f"Column {column.name!r} mixes decimal marks, as in {first} and {second}.")
+        raise InputError(f"Column {text.name!r} mixes decimal marks, as in {first} and {second}.")
     mark = next((mark for mark, cells in only.items() if cells.any()), table_mark)
     if mark is None and (unclear := fits["."] & bare.str.contains(",").fillna(False)).any():
         raise InputError(
-            f"In column {column.name!r}, {text[unclear].iloc[0]} could have a decimal comma or a "
+            f"In column {text.name!r}, {text[unclear].iloc[0]} could have a decimal comma or a "
             "thousands separator. Save it with a decimal point and no separator."
         )
     mark = mark or "."
@@ -172,9 +192,9 @@ def day_comes_first(column: pd.Series, known: bool | None = None) -> bool | None
     """How to read 01/02/2024, going by the column's other dates; None if it has none like it."""
     if pd.api.types.is_datetime64_any_dtype(column):
         return None
-    text = as_text(column).drop_duplicates()
+    text = as_text(column).str[:10].drop_duplicates()  # without their times, few are distinct
     parts = text.str.extract(_DAY_OR_MONTH_FIRST).dropna().astype(int)
-    day_first, month_first = bool((parts[0] > 12).any()), bool((parts[1] > 12).any())
+    day_first, month_first = (parts > 12).any().tolist()
     unclear = text[parts.index[parts[0] != parts[1]]]
     if day_first != month_first:
         return day_first
@@ -194,7 +214,8 @@ def read_dates(column: pd.Series, day_first: bool | None) -> np.ndarray:
         dates = pd.to_datetime(column, utc=True)
     else:
         text = present(column)
-        dates = _parse_dates(text, bool(day_comes_first(column, day_first)))
+        swap = bool(day_comes_first(column, day_first))
+        dates = _by_distinct(text, lambda distinct: _parse_dates(distinct, swap))
         _report_strays(text, dates.notna(), "dates")
     days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
     return np.stack(
@@ -205,11 +226,16 @@ def read_dates(column: pd.Series, day_first: bool | None) -> np.ndarray:
 def _parse_dates(text: pd.Series, day_first: bool) -> pd.Series:
     # `dayfirst` would also swap the fields of 2024-01-02, so those dates are read apart.
     year_first = text.str.match(r"\d{4}").fillna(False)
+    iso, others = _dates(text.where(year_first), False), _dates(text.mask(year_first), day_first)
+    return iso.where(year_first, others)
+
+
+def _dates(text: pd.Series, day_first: bool) -> pd.Series:
+    def parsed(cells: pd.Series, form: str | None) -> pd.Series:
+        dates = pd.to_datetime(cells, format=form, dayfirst=day_first, utc=True, errors="coerce")
+        return dates.dt.as_unit("us")
+
+    # Those spelled like the first are read at once; "mixed" takes each cell alone, and slowly.
     with warnings.catch_warnings(action="ignore"):
-        iso, others = (
-            pd.to_datetime(
-                text.where(rows), format="mixed", dayfirst=swap, utc=True, errors="coerce"
-            )
-            for rows, swap in ((year_first, False), (~year_first, day_first))
-        )
-    return iso.dt.as_unit("us").where(year_first, others.dt.as_unit("us"))
+        alike = parsed(text, None)
+        return alike.fillna(parsed(text.where(alike.isna()), "mixed"))

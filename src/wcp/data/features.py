@@ -13,46 +13,12 @@ from wcp import limits
 from wcp.data import cells
 from wcp.data.columns import Kind
 from wcp.data.embedding import embed
+from wcp.data.scales import FLAG, Scale, keep_components_in_proportion
 from wcp.errors import InputError
 from wcp.models.encoders import EncoderName
 
 _MOST_CATEGORIES = 100
-# A changed flag or category counts as much as crossing half of a number's range.
-_FLAG = 0.5
 _CHUNK_CELLS = 2_000_000
-
-
-@dataclass
-class Scale:
-    """x ↦ asinh((x − centre) / spread) / span: linear for usual values, logarithmic in the tails.
-
-    The span makes the range about 1. Unlike a standard deviation, a range leaves columns that
-    share a unit, such as pixels, on one scale, and does not blow up those that seldom change.
-    """
-
-    centre: float
-    spread: float
-    span: float
-    flags_missing: bool
-
-    @classmethod
-    def fit(cls, values: np.ndarray) -> "Scale":
-        known = values[~np.isnan(values)]
-        centre = float(np.quantile(_thinned(known), 0.5, method="lower")) if len(known) else 0.0
-        moves = _thinned(known[known != centre]) - centre
-        flags_missing = len(known) < len(values)
-        if not len(moves):
-            return cls(centre, 1.0, 1.0, flags_missing)
-        spread = 2 * float(np.median(np.abs(moves)))
-        low, high = np.arcsinh(np.quantile(moves, [0.01, 0.99]) / spread)
-        span = float(max(high, 0) - min(low, 0))
-        return cls(centre, spread, span / _FLAG if np.ptp(moves) == 0 else span, flags_missing)
-
-
-def _thinned(values: np.ndarray) -> np.ndarray:
-    if len(values) <= 10_000:
-        return values
-    return values[np.random.default_rng(0).integers(len(values), size=10_000)]
 
 
 @dataclass
@@ -97,16 +63,21 @@ def describe_columns(
 ) -> list[Column]:
     mark = cells.decimal_mark(table)
     columns = [Column(name, kind, encoder=encoders.get(kind)) for name, kind in kinds.items()]
+    deviations = []
     for column in columns:
         values = table[column.name]
         if column.kind == "date":
             column.day_first = cells.day_comes_first(values)
         if column.kind in ("number", "date"):
-            column.scales = [Scale.fit(part) for part in column.numbers(values, mark).T]
+            for part in column.numbers(values, mark).T:
+                column.scales.append(Scale.fit(part))
+                deviations.append(pd.Series(part).std())
         if column.kind == "category":
             keys = cells.category_keys(values)
             counts = keys.value_counts(sort=False).reindex(keys.unique())
             column.categories = counts.nlargest(_MOST_CATEGORIES).index.tolist()
+    scales = [scale for column in columns for scale in column.scales]
+    keep_components_in_proportion(scales, np.array(deviations))
     return columns
 
 
@@ -148,9 +119,9 @@ class Featurizer(nn.Module):
             squashed = centred.sign() * (size + (size * size + 1).sqrt()).log()  # asinh, vectorised
             parts.append(torch.where(missing, 0, squashed / span.float()))
             if len(self.flagged):
-                parts.append(_FLAG * missing[:, self.flagged].float())
+                parts.append(FLAG * missing[:, self.flagged].float())
         if codes is not None:
-            parts.append(_FLAG * (codes[:, self.slots[0]] == self.slots[1]).float())
+            parts.append(FLAG * (codes[:, self.slots[0]] == self.slots[1]).float())
         return torch.cat([*parts, *embeddings], 1)
 
 
