@@ -1,6 +1,7 @@
 """Small models and data that several test files use."""
 
 import io
+import socket
 from collections import OrderedDict
 from itertools import pairwise
 
@@ -20,6 +21,12 @@ def small_mlp(norm=False, dropout=0.0, sizes=(5, 8, 6, 3), activation=nn.Tanh):
         layers += [nn.BatchNorm1d(after)] * norm + [activation()]
         layers += [nn.Dropout(dropout)] * bool(dropout)
     return nn.Sequential(*layers, nn.Linear(*sizes[-2:]))
+
+
+def free_port():
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        return free.getsockname()[1]
 
 
 def kl(clean, perturbed):

@@ -10,7 +10,7 @@ import wcp
 SOURCE = Path(wcp.__file__).parent
 # Each layer may import only from those before it.
 LAYERS = [
-    *("errors", "limits", "files", "run_files", "durations", "progress", "plugins"),
+    *("errors", "limits", "files", "run_files", "options", "progress", "plugins"),
     *("perturb", "methods", "models", "recipes", "data", "training", "fitting"),
     *("scoring", "store", "suggestions", "export", "report", "estimator", "reproduce"),
     *("__init__", "cli", "__main__"),

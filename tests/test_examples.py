@@ -2,12 +2,12 @@
 
 import re
 import runpy
-import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+from helpers import free_port
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"```python\n(.*?)```", re.DOTALL)
@@ -31,9 +31,7 @@ def test_example(name, capsys, monkeypatch):
 
 
 def test_ddp_example_under_torchrun():
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = "--master-addr=127.0.0.1", f"--master-port={free.getsockname()[1]}"
+    address = "--master-addr=127.0.0.1", f"--master-port={free_port()}"
     torchrun = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", *address
     output = subprocess.check_output(
         [*torchrun, ROOT / "examples" / "with_ddp.py"], text=True, timeout=120

@@ -21,7 +21,6 @@ from wcp.data.examples import Examples, as_examples, stacked
 from wcp.data.features import Featurizer
 from wcp.data.labels import UNLABELED, as_labels, codes_of, encode_labels, is_unlabeled
 from wcp.data.preparation import Preparation
-from wcp.durations import seconds_in
 from wcp.errors import InputError
 from wcp.fitting.committee import fit_committee
 from wcp.fitting.job import Job
@@ -29,12 +28,13 @@ from wcp.fitting.pooling import Outcome
 from wcp.fitting.single import fit_single
 from wcp.methods import METHODS
 from wcp.models.architectures import OwnModel
+from wcp.options import CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
 from wcp.plugins import look_up
 from wcp.progress import log, progress_bar
 from wcp.run_files import is_finished
 from wcp.training import ranks
 from wcp.training.batches import apply
-from wcp.training.checkpoints import SECONDS_BETWEEN, Checkpoints
+from wcp.training.checkpoints import Checkpoints
 from wcp.training.runtime import Runtime
 
 PathLike = str | os.PathLike[str]
@@ -98,7 +98,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         device: str | None = None,
         compile: bool | None = None,
         checkpoints: PathLike | None = None,
-        checkpoint_every: float = SECONDS_BETWEEN,
+        checkpoint_every: float = CHECKPOINT_EVERY,
         verbose: bool = False,
         random_state: Any = None,
     ) -> None:
@@ -173,7 +173,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         )
         return float(np.average(right, weights=weights)) if weights.any() else np.nan
 
-    def suggest(self, X: Any, y: Any = None, count: int = 20) -> np.ndarray:
+    def suggest(self, X: Any, y: Any = None, count: int = SUGGESTIONS) -> np.ndarray:
         """The places of the `count` unlabeled rows most worth labeling, best first.
 
         Before `fit`, it picks a first batch that covers the data.

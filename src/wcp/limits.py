@@ -6,6 +6,7 @@ COLUMNS = 20_000
 CLASSES = 1_000
 CELLS = 2_000_000_000  # rows × features, held as float32
 IMAGE_PIXELS = 170_000_000
+SUGGESTIONS = 10_000
 
 
 def refuse_beyond(limit: int, count: int, what: str, remedy: str = "") -> None:

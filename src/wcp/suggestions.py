@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wcp import limits
 from wcp.errors import InputError
 from wcp.models.blend import NETWORK, Blend, Network
 from wcp.models.projection import Projection
@@ -14,7 +15,6 @@ from wcp.training.batches import View, apply
 
 _RADIUS = Relative(0.1)
 _CANDIDATES = 4000
-_MOST_SUGGESTIONS = 10_000
 
 
 @dataclass
@@ -72,8 +72,8 @@ class Pool:
         Each pick covers its neighbours, so the next goes elsewhere. With no model every example
         counts alike, and the picks cover the data.
         """
-        if not 1 <= count <= _MOST_SUGGESTIONS:
-            raise InputError(f"The count must be between 1 and {_MOST_SUGGESTIONS:,}.")
+        if not 1 <= count <= limits.SUGGESTIONS:
+            raise InputError(f"The count must be between 1 and {limits.SUGGESTIONS:,}.")
         if len(unlabeled) == 0:
             raise InputError("Every row has a label already.")
         unlabeled, labeled = (
@@ -89,10 +89,26 @@ class Pool:
         distances = torch.cdist(points, points).square_()
         gaps = torch.cdist(points, anchors).amin(1).square() if len(anchors) else distances.amax(1)
         relief = distances.neg_().add_(gaps).clamp_min_(0)  # [candidate, example]
-        picks: list[int] = []
-        for _ in range(min(count, len(points))):
-            gains = relief @ need
-            gains[picks] = -1
-            picks.append(int(gains.argmax()))
-            relief.sub_(relief[picks[-1]].clone()).clamp_min_(0)
-        return unlabeled[picks]
+        return unlabeled[greedy_cover(relief, need, min(count, len(points)))]
+
+
+def greedy_cover(relief: Tensor, need: Tensor, count: int) -> list[int]:
+    """Rows of `relief`, each adding the most to `need` · (the columns' maxima over those taken).
+
+    A row's gain can only fall as others are taken, so only the leaders' are brought up to date.
+    """
+    gains, covered = relief @ need, torch.zeros_like(need)
+    taken = torch.zeros(len(relief), dtype=torch.bool)
+    current = ~taken
+    picks: list[int] = []
+    while len(picks) < count:
+        best = int(gains.masked_fill(taken, -1).argmax())
+        if current[best]:
+            picks.append(best)
+            taken[best] = True
+            covered, current = covered.maximum(relief[best]), taken.clone()
+        else:
+            leaders = gains.masked_fill(current, -1).argsort(descending=True, stable=True)[:64]
+            gains[leaders] = (relief[leaders] - covered).clamp_min_(0) @ need
+            current[leaders] = True
+    return picks

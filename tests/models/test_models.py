@@ -32,7 +32,9 @@ def test_committee_members_learn_apart():
 def test_neighbours_are_exact(rows, count, seed):
     points = torch.randn(rows, 3, generator=torch.Generator().manual_seed(seed))
     expected = (points[:, None] - points).square().sum(2).sort().values[:, 1 : count + 1]
-    torch.testing.assert_close(nearest_neighbours(points, count)[1], expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(
+        nearest_neighbours(points, count)[1].sort().values, expected, atol=1e-4, rtol=0
+    )
 
 
 def test_wide_correlated_data_is_reduced_and_independent_data_is_not():

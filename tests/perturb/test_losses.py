@@ -125,3 +125,45 @@ def test_resizing_is_exact_at_any_magnitude(exponent, radius, seed):
     direction = torch.randn(3, 2, 4, generator=torch.Generator().manual_seed(seed))
     expected = radius * F.normalize(direction.flatten(1)).view(3, 2, 4)
     torch.testing.assert_close(resize_each(direction * 10.0**exponent, radius), expected)
+
+
+def caused(model, x, **settings):
+    loss = WCPLoss(**{"epsilon": 0, "weight_epsilon": 0, "drop_ratio": 0, **settings})
+    return loss.per_example(model, x).mean().item()
+
+
+@pytest.mark.parametrize("space", ["epsilon", "weight_epsilon"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"entropy": 0}, {"balance": 1}, {"divergence": "bernoulli", "classes": 1}]
+)
+def test_harm_is_exact_where_the_output_can_move_in_one_way_only(space, settings):
+    """One example and two classes, for which Cauchy–Schwarz is an equality."""
+    settings = dict(settings)
+    model, x = nn.Linear(5, settings.pop("classes", 2)).double(), torch.randn(1, 5).double()
+    found = caused(model, x, **settings, **{space: Relative(1, harm=1e-8)})
+    assert found == pytest.approx(1e-8, rel=1e-2)
+
+
+@given(st.integers(0, 99), st.sampled_from(["epsilon", "weight_epsilon"]))
+def test_harm_never_shrinks_a_radius_by_too_much_nor_grows_it(seed, space):
+    torch.manual_seed(seed)
+    model, x = small_mlp().double(), torch.randn(9, 5).double()
+    assert 0.99e-8 < caused(model, x, **{space: Relative(1, harm=1e-8)}) < 1e-6
+    plain = caused(model, x, **{space: Relative(0.01)})
+    assert caused(model, x, **{space: Relative(0.01, harm=10)}) == plain
+
+
+def test_the_default_spares_a_model_with_brittle_weights():
+    model, x = nn.Sequential(nn.Linear(20, 20), nn.Linear(20, 4)), torch.randn(16, 20) + 5
+    with torch.no_grad():
+        model[0].weight *= 300  # its norm then sets a radius that the last layer cannot bear
+        model[1].weight /= 300
+    assert caused(model, x, weight_epsilon=Relative(0.003)) > 100
+    assert WCPLoss(0, drop_ratio=0).per_example(model, x).mean() < 1
+
+
+def test_harm_that_means_nothing_is_refused():
+    with pytest.raises(ValueError, match="must be positive"):
+        VATLoss(Relative(0.1, harm=0))
+    with pytest.raises(ValueError, match="does not measure"):
+        AdversarialLoss(Relative(0.1, harm=0.1))

@@ -2,22 +2,19 @@
 
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import torch
+from helpers import free_port
 
 WORKER = Path(__file__).with_name("rank_worker.py")
 
 
 def start(count, *arguments):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "WORLD_SIZE": str(count)}
+    group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": str(count)}
     shared = {**os.environ, **group, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(WORKER.parents[1])}
     command = [sys.executable, *map(str, arguments)]
     return [

@@ -1,15 +1,11 @@
 """wcp demo"""
 
-from typing import Annotated
-
-import typer
-
-from wcp.cli.terminal import say
+from wcp.cli.terminal import Seed, say
 
 LABELS = 50
 
 
-def demo(seed: Annotated[int, typer.Option(help="Picks the split and the labels.")] = 0) -> None:
+def demo(seed: Seed = 0) -> None:
     """Learn handwritten digits from 50 labels. Needs no download."""
     say(f"scikit-learn's digits: {LABELS} labels, the rest unlabeled, a quarter kept for testing.")
     for name, error in demo_errors(seed).items():

@@ -5,8 +5,10 @@ from typing import Annotated
 
 import typer
 
+from wcp import limits
 from wcp.cli import terminal
 from wcp.cli.terminal import say
+from wcp.options import SUGGESTIONS
 from wcp.run_files import is_finished
 
 
@@ -19,12 +21,14 @@ def suggest(
         ),
     ],
     out: Annotated[Path, typer.Option(help="The sheet to write, such as next.csv.")],
-    count: Annotated[int, typer.Option(min=1, help="How many rows to pick.")] = 20,
+    count: Annotated[
+        int, typer.Option(min=1, max=limits.SUGGESTIONS, help="How many rows to pick.")
+    ] = SUGGESTIONS,
     target: terminal.Target = None,
     unlabeled: terminal.Unlabeled = None,
     ignore: terminal.Ignore = None,
     encoder: terminal.Encoder = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    seed: terminal.Seed = 0,
     overwrite: terminal.Overwrite = False,
     model: terminal.Model = None,
     device: terminal.Device = None,

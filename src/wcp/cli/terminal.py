@@ -15,6 +15,7 @@ Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by wc
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a folder of images.")]
 Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of labels.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already at --out.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides every random choice.")]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. By default, the fastest.")]
 Model = Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own network.")]
 Encoder = Annotated[

@@ -12,9 +12,9 @@ import typer
 from wcp.cli import terminal
 from wcp.cli.tensorboard import events_in
 from wcp.cli.terminal import say
-from wcp.durations import seconds_in
 from wcp.errors import InputError
 from wcp.files import write_file
+from wcp.options import CHECKPOINT_EVERY, seconds_in
 from wcp.run_files import (
     ANSWERS,
     DESCRIPTION,
@@ -65,7 +65,7 @@ def train(
         typer.Option("--set", metavar="NAME=VALUE", help="A method's setting, as in epsilon=10%."),
     ] = None,
     safeguard: Annotated[bool, typer.Option(help="Blend with a labels-only model.")] = True,
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 0,
+    seed: terminal.Seed = 0,
     steps: Annotated[
         int | None, typer.Option(min=1, help="By default, more for more rows.")
     ] = None,
@@ -75,7 +75,7 @@ def train(
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from the last checkpoint.")
     ] = False,
-    checkpoint_every: Annotated[float | None, typer.Option(metavar="SECONDS", min=0)] = None,
+    checkpoint_every: Annotated[float, typer.Option(metavar="SECONDS", min=0)] = CHECKPOINT_EVERY,
     overwrite: terminal.Overwrite = False,
     tensorboard: Annotated[
         bool, typer.Option("--tensorboard", help="Write its events too.")
@@ -126,10 +126,9 @@ def train(
         device=device,
         compile=compile,
         checkpoints=out,
+        checkpoint_every=checkpoint_every,
         random_state=seed,
     )
-    if checkpoint_every is not None:
-        classifier.set_params(checkpoint_every=checkpoint_every)
 
     with ranks.joined():
         leader = ranks.rank() == 0

@@ -8,10 +8,11 @@ from torch import Tensor, nn
 from wcp.methods.base import Batch, Task
 from wcp.methods.softmatch import SoftMatch
 from wcp.perturb import Relative, WCPLoss
+from wcp.perturb.losses import INPUT_RADIUS, WEIGHT_RADIUS
 
 _SMALLEST, _LARGEST = 1e-4, 0.3
 _ADAPTATION = 0.03  # the most that the radius changes in a step, as a share of itself
-_WEIGHT_SHARE = 0.01  # of the inputs' relative radius, as in the defaults of WCPLoss
+_WEIGHT_SHARE = WEIGHT_RADIUS.share / INPUT_RADIUS.share
 
 
 class WCPMatch(SoftMatch):

@@ -10,6 +10,8 @@ from torch import Tensor
 from wcp.models.fitted import Fitted
 from wcp.models.projection import Projection
 
+_CELLS_WORTH_THREADS = 20_000  # below it, a tree takes less time to grow than to hand to a thread
+
 
 class Linear(Fitted):
     """Logistic regression, on as many leading features as it was fitted on."""
@@ -107,7 +109,10 @@ class Forest(Fitted):
         # Leaves are bounded so that the stored class shares stay within a few megabytes.
         leaves = max(2 * int(codes.max()) + 2, 10_000 // (int(codes.max()) + 1))
         seed = int(torch.randint(2**31 - 1, ()))
-        forest = RandomForestClassifier(trees, max_leaf_nodes=leaves, random_state=seed)
+        threads = torch.get_num_threads() if rows.numel() > _CELLS_WORTH_THREADS else 1
+        forest = RandomForestClassifier(
+            trees, max_leaf_nodes=leaves, n_jobs=threads, random_state=seed
+        )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes")
             grown = [tree.tree_ for tree in forest.fit(rows.numpy(), codes.numpy()).estimators_]

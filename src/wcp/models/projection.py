@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from wcp.models.fitted import Fitted
+from wcp.perturb.spaces import highest
 
 NARROW = 64  # columns
 WIDEST = 256
@@ -58,23 +59,14 @@ def _local_whitening(sample: Tensor) -> Tensor:
 
 
 def nearest_neighbours(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's nearest others and their squared distances, exactly, nearest first."""
-    wanted = min(count + 1, len(rows))
-    # The nearest k lie in the k groups with the nearest members, and a maximum is far cheaper
-    # than a selection.
-    group = max(1, min(32, len(rows) // (4 * wanted)))
-    padding = -len(rows) % group
-    half_norms = torch.cat([rows.square().sum(1) / 2, torch.full((padding,), torch.inf)])
-    others = torch.cat([rows, rows.new_zeros(padding, rows.shape[1])]).T.contiguous()
-    groups = others.shape[1] // group
-    found = torch.empty(len(rows), wanted, dtype=torch.long)
-    scores = torch.empty(min(128, len(rows)), others.shape[1])
-    for block, places in zip(rows.split(len(scores)), found.split(len(scores)), strict=True):
+    """Each row's nearest others and their squared distances, exactly, in no order."""
+    half_norms, others = rows.square().sum(1) / 2, rows.T.contiguous()
+    found = torch.empty(len(rows), min(count, len(rows) - 1), dtype=torch.long)
+    scores = torch.empty(min(128, len(rows)), len(rows))
+    for start in range(0, len(rows), len(scores)):
+        block = rows[start : start + len(scores)]
         closeness = torch.addmm(half_norms, block, others, beta=-1, out=scores[: len(block)])
-        closeness = closeness.view(len(block), group, groups)
-        best = closeness.amax(1).topk(wanted, sorted=False).indices
-        inner = closeness.take_along_dim(best[:, None], 2).flatten(1).topk(wanted).indices
-        places.copy_(inner // wanted * groups + best.gather(1, inner % wanted))
-    found = found[:, 1:]
+        closeness.diagonal(start).fill_(-torch.inf)  # a row is not its own neighbour
+        found[start : start + len(block)] = highest(closeness, found.shape[1])
     distances = [(rows - rows[column]).square().sum(1) for column in found.T]
     return found, torch.stack(distances, 1)

@@ -47,7 +47,7 @@ class Call:
         self.device = self.input.given.device
         self._random_state = _RandomState(self.device) if replays_dropout else None
         self._per_token = False
-        self.clean_output = torch.empty(0)  # that of the first pass, detached
+        self._clean_output = torch.empty(0)  # that of the first pass, detached
 
         kind = self.device.type
         self._float16 = torch.is_autocast_enabled(kind) and (
@@ -99,11 +99,15 @@ class Call:
         self._float16 |= output.dtype == torch.float16
         self.low_precision |= output.dtype.itemsize < 4
         output = self.divergence.arrange(at_least_float32(output), self.input.given.shape)
-        if not self.clean_output.numel():
-            self.clean_output = output.detach()
+        if not self._clean_output.numel():
+            self._clean_output = output.detach()
         real = self.input.real
         self._per_token = real is not None and output.ndim > 2 and output.shape[:2] == real.shape
         return output
+
+    def divergence_at(self, output: Tensor) -> Tensor:
+        """How far each prediction in `output` has moved from the first pass's."""
+        return self.divergence(self._clean_output, output)
 
     def without_padding(self, values: Tensor) -> Tensor:
         """`values`, laid out like the output, with zeros for the predictions at padding."""
@@ -131,19 +135,22 @@ class Call:
 
     def accumulate(
         self, loss: Tensor, output: Tensor, *, at_input: bool = False, keep_graph: bool = False
-    ) -> None:
-        """Add the gradient of `loss`, a function of `output`, to what will be handed on."""
+    ) -> Tensor:
+        """Add the gradient of `loss`, a function of `output`, to what will be handed on.
+
+        Returns its gradient at `output`.
+        """
         leaves = [leaf for _, leaf in self._leaves]
         if at_input and self.input.offset is not None:
             leaves.append(self.input.offset)
         if not leaves or not loss.requires_grad:
-            return
+            return torch.zeros_like(output)
         with torch.autocast(self.device.type, enabled=False):
+            (cotangent,) = torch.autograd.grad(loss, output)
             if not self._float16:
-                loss.backward(inputs=leaves, retain_graph=keep_graph)
-                return
+                output.backward(cotangent, inputs=leaves, retain_graph=keep_graph)
+                return cotangent
             # These passes run before the caller's GradScaler can scale anything.
-            (cotangent,) = torch.autograd.grad(loss, output, retain_graph=True)
             scale = self._gradient_scale(cotangent)
             earlier = [leaf.grad for leaf in leaves]
             for leaf in leaves:
@@ -155,6 +162,7 @@ class Call:
             else:
                 added = (at_least_float32(leaf.grad) / scale).to(leaf.dtype)
                 leaf.grad = added if before is None else before + added
+        return cotangent
 
     def _gradient_scale(self, cotangent: Tensor) -> Tensor | float:
         if not self._float16:

@@ -1,5 +1,6 @@
 """The unperturbed pass, and what a search may ask of it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -15,6 +16,7 @@ from wcp.perturb.spaces import (
     joint_norm,
     resize_each,
     resize_jointly,
+    rows,
 )
 
 
@@ -29,8 +31,9 @@ class CleanPass:
     dropped: list[str]
     drop_ratio: float
     keep_graph: bool
-    # Whether the entropy's backward pass has already been made, for the loss's own sake.
-    steered: bool
+    # The clean terms' gradient at the output, if they hold the entropy: its backward pass has then
+    # been made already, for the loss's own sake.
+    steering: Tensor | None
 
     @property
     def shifted(self) -> list[str]:
@@ -39,15 +42,42 @@ class CleanPass:
 
     @cached_property
     def input_radius(self) -> Tensor | float:
-        if isinstance(self.epsilon, Relative):
-            return self.epsilon.share * self.call.input.spread()
-        return self.epsilon
+        if not isinstance(self.epsilon, Relative):
+            return self.epsilon
+
+        def slope() -> Tensor:
+            assert self.gradient.inputs is not None
+            return rows(self.call.input.without_padding(self.gradient.inputs)).norm(dim=1).sum()
+
+        return self._bearable(self.epsilon, self.call.input.spread(), slope)
 
     @cached_property
     def weight_radius(self) -> Tensor | float:
-        if isinstance(self.weight_epsilon, Relative) and self.shifted:
-            return self.weight_epsilon.share * joint_norm(self.call.weights.matrices.values())
-        return 0.0 if isinstance(self.weight_epsilon, Relative) else self.weight_epsilon
+        if not isinstance(self.weight_epsilon, Relative):
+            return self.weight_epsilon
+        if not self.shifted:
+            return 0.0
+        norm = joint_norm(self.call.weights.matrices.values())
+        return self._bearable(
+            self.weight_epsilon, norm, lambda: joint_norm(self.gradient.weights.values())
+        )
+
+    def _bearable(self, radius: Relative, whole: Tensor, slope: Callable[[], Tensor]) -> Tensor:
+        """`radius` of `whole`, cut to where a step along the gradient would do its `harm`.
+
+        That gradient is Jᵀc. A step δ of length r along it has cᵀJδ = r × `slope`, and so by
+        Cauchy–Schwarz its divergence ½ δᵀJᵀHJδ is at least ½ (r × slope)² / cᵀH⁻¹c.
+        """
+        asked = radius.share * whole
+        if radius.harm is None:
+            return asked
+        variances = self.call.divergence.variances(self.output.detach())
+        if variances is None:
+            return asked
+        tiny = torch.finfo(variances.dtype).tiny
+        hessian = (variances * self._prediction_weight).clamp_min(tiny)
+        reach = (2 * radius.harm * (self._start / hessian * self._start).sum()).sqrt()
+        return torch.minimum(asked, reach / slope().clamp_min(tiny))
 
     def sized(self, direction: Perturbation) -> Perturbation:
         """`direction` at the stated radii: each example alone, all weights together."""
@@ -70,16 +100,20 @@ class CleanPass:
         That is the entropy's gradient, JᵀH(−z). With no entropy to follow, it starts at random.
         """
         names = list(dict.fromkeys(self.shifted + self.dropped))
-        if self.steered:
-            leaves = self._sources(names, bool(self.epsilon))
-            found = [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves]
-            return _named(names, found)
+        if self.steering is None:
+            return self._pull_back(self._start, names, bool(self.epsilon))
+        leaves = self._sources(names, bool(self.epsilon))
+        found = [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves]
+        return _named(names, found)
+
+    @cached_property
+    def _start(self) -> Tensor:
+        if self.steering is not None:
+            return self.steering
         entropy = self.call.divergence.entropy(self.output)
         if entropy is None or not entropy.requires_grad:
-            start = self.call.without_padding(torch.randn_like(self.output))
-        else:
-            (start,) = torch.autograd.grad(self.call.mean(entropy), self.output)
-        return self._pull_back(start, names, bool(self.epsilon))
+            return self.call.without_padding(torch.randn_like(self.output))
+        return torch.autograd.grad(self.call.mean(entropy), self.output)[0]
 
     def curvature(self, vector: Perturbation) -> Perturbation:
         """The Hessian of the mean divergence, JᵀHJ, times `vector`: one pass each way.

@@ -34,6 +34,10 @@ class Divergence(ABC):
         """The entropy of each prediction, or None if the output does not set it."""
         return None
 
+    def variances(self, output: Tensor) -> Tensor | None:
+        """A diagonal that stands in for the Hessian; None if the divergence has a unit."""
+        return None
+
 
 def _log_softmax(logits: Tensor) -> Tensor:
     # A class ruled out with -inf would otherwise give 0 × inf.
@@ -93,6 +97,9 @@ class KL(Divergence):
         # would drown the gradient of a confident prediction.
         return -(output.softmax(-1) * _log_softmax(output.detach())).sum(-1)
 
+    def variances(self, output: Tensor) -> Tensor:
+        return output.softmax(-1)  # exact for gradients, which sum to zero over the classes
+
 
 class Bernoulli(Divergence):
     """Kullback–Leibler divergence between sigmoid outputs, given as logits."""
@@ -101,7 +108,7 @@ class Bernoulli(Divergence):
         return self.supervised(perturbed, clean.sigmoid()) - self.entropy(clean)
 
     def curvature(self, clean: Tensor, change: Tensor) -> Tensor:
-        return clean.sigmoid() * (-clean).sigmoid() * change
+        return self.variances(clean) * change
 
     def supervised(self, output: Tensor, target: Tensor) -> Tensor:
         target = target.reshape_as(output).to(output)
@@ -113,6 +120,9 @@ class Bernoulli(Divergence):
     def entropy(self, output: Tensor) -> Tensor:
         margin = output.abs()  # 1 − sigmoid rounds to zero long before sigmoid itself does
         return F.softplus(-margin) + margin * (-margin).sigmoid()
+
+    def variances(self, output: Tensor) -> Tensor:
+        return output.sigmoid() * (-output).sigmoid()
 
 
 class SquaredError(Divergence):

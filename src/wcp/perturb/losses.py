@@ -24,7 +24,7 @@ from wcp.perturb.spaces import (
 )
 
 INPUT_RADIUS = Relative(0.3)
-WEIGHT_RADIUS = Relative(0.003)
+WEIGHT_RADIUS = Relative(0.003, harm=0.1)
 DROP_RATIO = 0.02
 ADVERSARIAL_RADIUS = Relative(0.1)
 IGNORED_TARGET = -100  # as in F.cross_entropy
@@ -139,23 +139,25 @@ class WCPLoss(PerturbationLoss):
                 terms = terms + self.entropy * call.mean(entropy)
             if self.balance:
                 terms = terms + self.balance * self._imbalance(call, output)
-            call.accumulate(terms, output, at_input=steered, keep_graph=probes or not steered)
+            start = call.accumulate(
+                terms, output, at_input=steered, keep_graph=probes or not steered
+            )
 
             sizes = self.epsilon, self.weight_epsilon, dropped, self.drop_ratio
-            clean = CleanPass(call, output, *sizes, keep_graph=probes, steered=steered)
+            clean = CleanPass(call, output, *sizes, probes, start if steered else None)
             worst = self.search(clean) if self.epsilon or clean.shifted else Perturbation()
             scores = self.mask(clean) if dropped else {}
             worst.keep = {name: keep_mask(score, self.drop_ratio) for name, score in scores.items()}
 
-        target, settled = output.detach(), terms.detach()
-        return call, worst, lambda moved: call.mean(self.divergence(target, moved)) + settled
+        settled = terms.detach()
+        return call, worst, lambda moved: call.mean(call.divergence_at(moved)) + settled
 
     def per_example(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
         """The divergence that the worst case causes in each prediction, without a gradient."""
         with torch.inference_mode(False), torch.enable_grad():
             call, worst, _ = self._find(model, gather_arguments(args, kwargs))
         with torch.no_grad(), call.run(worst, same_dropout=self.share_dropout) as output:
-            return call.without_padding(self.divergence(call.clean_output, output))
+            return call.without_padding(call.divergence_at(output))
 
     def _imbalance(self, call: Call, logits: Tensor) -> Tensor:
         classes = logits.shape[-1]
@@ -222,6 +224,8 @@ class AdversarialLoss(PerturbationLoss):
         super().__init__(epsilon, divergence, share_dropout)
         if norm not in ("l2", "linf"):
             raise ValueError(f"norm must be 'l2' or 'linf'; got {norm!r}.")
+        if isinstance(epsilon, Relative) and epsilon.harm is not None:
+            raise ValueError("harm bounds a divergence, which AdversarialLoss does not measure.")
         self.norm = norm
 
     def _find(self, model: nn.Module, arguments: Arguments) -> _Found:

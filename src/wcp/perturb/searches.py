@@ -73,7 +73,7 @@ class ReleasedSearch(Search):
         for step in steps:
             step.requires_grad_()
         with call.run(probe) as output:
-            divergence = call.mean(call.divergence(clean.output.detach(), output))
+            divergence = call.mean(call.divergence_at(output))
             (cotangent,) = torch.autograd.grad(divergence, output)
             found = call.pull_back(output, cotangent, steps, keep_graph=False)
         weights = dict(zip(probe.weights, found, strict=False))

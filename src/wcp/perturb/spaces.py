@@ -14,9 +14,14 @@ _SHORTEST_NORM = 1e-15
 
 @dataclass(frozen=True)
 class Relative:
-    """A radius given as a share of the data's spread, or of the weights' norm."""
+    """A radius given as a share of the data's spread, or of the weights' norm.
+
+    With `harm`, it shrinks for any batch on which it would cause more KL divergence than that, as
+    estimated from the clean pass. Deep models differ a thousandfold in what they can bear.
+    """
 
     share: float | Tensor
+    harm: float | None = None
 
     def __bool__(self) -> bool:
         return isinstance(self.share, Tensor) or self.share != 0
@@ -29,6 +34,8 @@ def check_radius(name: str, radius: Radius) -> Radius:
     size = radius.share if isinstance(radius, Relative) else radius
     if not 0 <= size < math.inf:
         raise ValueError(f"{name} must be zero or positive, and finite; got {radius}.")
+    if isinstance(radius, Relative) and radius.harm is not None and not radius.harm > 0:
+        raise ValueError(f"The harm of {name} must be positive; got {radius.harm}.")
     return radius
 
 
@@ -84,5 +91,25 @@ def dropped_count(ratio: float, size: int) -> int:
 def keep_mask(scores: Tensor, ratio: float) -> Tensor:
     """Ones, with zeros at exactly the ⌊σN⌋ highest scores, however many of them tie."""
     flat = scores.flatten()
-    dropped = flat.topk(dropped_count(ratio, len(flat)), sorted=False).indices
+    dropped = highest(flat, dropped_count(ratio, len(flat)))
     return torch.ones_like(flat).index_fill_(0, dropped, 0).view(scores.shape)
+
+
+def highest(scores: Tensor, count: int) -> Tensor:
+    """The places of the `count` highest scores along the last axis, in no order.
+
+    They lie in the `count` groups with the highest maxima, and a maximum is far cheaper to find
+    than a selection.
+    """
+    size = scores.shape[-1]
+    members = math.isqrt(size // max(1, count))
+    if members < 3:
+        return scores.topk(count, sorted=False).indices
+    groups = size // members
+    maxima = scores[..., : members * groups].unflatten(-1, (members, groups)).amax(-2)
+    best = maxima.topk(count, sorted=False).indices
+    starts = torch.arange(0, members * groups, groups, device=scores.device)
+    in_no_group = torch.arange(members * groups, size, device=scores.device)
+    places = (starts[:, None] + best[..., None, :]).flatten(-2)
+    places = torch.cat([places, in_no_group.expand(*scores.shape[:-1], -1)], -1)
+    return places.gather(-1, scores.gather(-1, places).topk(count, sorted=False).indices)

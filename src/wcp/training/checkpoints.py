@@ -16,18 +16,18 @@ from torch import Tensor
 
 from wcp.errors import InputError
 from wcp.files import write_file
+from wcp.options import CHECKPOINT_EVERY
 from wcp.run_files import checkpoint_file, checkpoint_files
 from wcp.training import ranks
 
 FORMAT = 1
-SECONDS_BETWEEN = 30.0
 
 
 class Checkpoints:
     """One file for each stage of a fit. `identity` is what must not change before resuming."""
 
     def __init__(
-        self, folder: Path, identity: Mapping[str, Any], every: float = SECONDS_BETWEEN
+        self, folder: Path, identity: Mapping[str, Any], every: float = CHECKPOINT_EVERY
     ) -> None:
         self.folder, self.every = folder, every
         self._identity = json.loads(json.dumps(identity, default=repr))

@@ -1,8 +1,11 @@
-"""Lengths of time as people type them."""
+"""What the estimator's arguments and the command's options share. Nothing heavy is imported."""
 
 import re
 
 from wcp.errors import InputError
+
+SUGGESTIONS = 20
+CHECKPOINT_EVERY = 30.0  # seconds
 
 
 def seconds_in(duration: float | str) -> float:
