@@ -1,13 +1,14 @@
-"""Every feature, on a small and a ten times larger input, beside a floor. Linux only."""
+"""Every feature, on a small and a ten times larger input, beside a floor."""
 
 import argparse
+import copy
 import os
-import statistics
-import subprocess
-import sys
+import shutil
 import tempfile
+from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
@@ -19,20 +20,21 @@ from common import (
     print_header,
     print_row,
     synthetic_table,
-    take_turns,
     timed,
 )
-from PIL import Image
+from floors import both_sizes, command_cells, in_new_process, passes_of
+from PIL import Image, ImageOps
+from sklearn.manifold import TSNE
 
 import wcp
 from wcp.data.augment import ImageViews, noisy_rows
 from wcp.data.images import decode_all
-from wcp.data.preparation import Preparation
 from wcp.data.tables import write_table
+from wcp.files import write_file
 from wcp.methods import METHODS
 from wcp.models.blend import NETWORK
 from wcp.models.encoders import EncoderName, load_encoder
-from wcp.models.mlp import mlp
+from wcp.models.mlp import Committee, mlp
 from wcp.recipes import Recipe, Schedule
 from wcp.recipes.defaults import ENCODERS
 from wcp.training.batches import TrainingSet
@@ -40,32 +42,8 @@ from wcp.training.loop import Trainer
 from wcp.training.runtime import Runtime
 
 CPU = torch.device("cpu")
-COLUMNS = 40
-
-
-def measured(work, floor, rounds=1):
-    """Seconds, the ratio to the floor's seconds, and the growth of resident memory at its peak."""
-
-    def resident(field):
-        return int(Path("/proc/self/status").read_text().split(field)[1].split()[0]) / 1024
-
-    Path("/proc/self/clear_refs").write_text("5")  # starts the peak afresh
-    before = resident("VmRSS:")
-    seconds = [
-        statistics.median(s) for s in take_turns([work, *[floor] * bool(floor)], rounds, rounds > 1)
-    ]
-    ratio = f"{seconds[0] / seconds[1]:.1f}×" if floor else ""
-    return (
-        f"{seconds[0]:.2g} s" if seconds[0] < 10 else f"{seconds[0]:.0f} s",
-        ratio,
-        f"{resident('VmHWM:') - before:.0f}",
-    )
-
-
-def both_sizes(title, floor_title, make, sizes, rounds=1):
-    print_row(
-        title, floor_title, *(cell for size in sizes for cell in measured(*make(size), rounds))
-    )
+COLUMNS, ROWS = 40, (10_000, 100_000)
+LIBRARIES = "import pandas, sklearn.base, torch"
 
 
 def losses():
@@ -98,33 +76,23 @@ def methods():
         def make(size, name=name):
             recipe = Recipe(Schedule(100, 1e-3), size, size, name)
             trainer = Trainer(mlp(300, (512, 512), 10), data, recipe, Runtime(CPU, False), 0)
-            bare, batches = mlp(300, (512, 512), 10), []
-            with torch.nn.modules.module.register_module_forward_hook(
-                lambda module, args, out: (
-                    batches.append((args[0].detach(), out.requires_grad))
-                    if isinstance(module, torch.nn.Sequential)
-                    else None
-                )
-            ):
-                trainer.step()
-
-            def passes():
-                for x, learns in batches:
-                    with torch.set_grad_enabled(learns):
-                        out = bare(x).sum()
-                    if learns:
-                        out.backward()
-
-            return trainer.step, passes
+            bare = mlp(300, (512, 512), 10)
+            return trainer.step, passes_of(trainer.step, bare, torch.nn.Sequential)
 
         both_sizes(f"a step of {name}", "its bare passes", make, (200, 2000), 5)
+
+
+@cache
+def table(rows):
+    X, y = synthetic_table(rows, COLUMNS)
+    return pd.DataFrame(X.round(4)).add_prefix("x"), hide(y, 100, 0)
 
 
 def table_file(folder, rows, suffix):
     path = folder / f"{rows}{suffix}"
     if not path.exists():
-        X, y = synthetic_table(rows, COLUMNS)
-        write_table(pd.DataFrame(X.round(4)).add_prefix("x").assign(label=hide(y, 100, 0)), path)
+        X, y = table(rows)
+        write_table(X.assign(label=y), path)
     return path
 
 
@@ -141,85 +109,149 @@ def readers(folder):
             path = table_file(folder, size, suffix)
             return lambda: wcp.read(path), lambda: read(path)
 
-        both_sizes(f"read {suffix}, {rows:,} rows", "pandas", make, (rows, 10 * rows), 3)
+        both_sizes(f"read {suffix}, {rows:,} rows", "pandas", make, (rows, 10 * rows), 5)
 
     def make(size):
-        paths = sorted((DATA / "flowers").glob("*/*/*.jpg"))[:size]
+        paths = flowers()[:size]
         return lambda: decode_all(paths, (224, 224, 3)), lambda: [
-            Image.open(p).load() for p in paths
+            ImageOps.fit(Image.open(path), (224, 224)) for path in paths
         ]
 
-    both_sizes("decode and scale 100 photos", "decoding alone", make, (100, 1000), 3)
+    both_sizes("read 100 photos", "Pillow, decoding and scaling", make, (100, 1000))
 
 
-def encoders(folder):
-    texts = pd.read_csv(DATA / "banking77" / "test.csv")[["text"]].sample(frac=1, random_state=0)
-    encoder = load_encoder(EncoderName.resolve(ENCODERS["text"]))
-
-    def make(size):
-        os.environ["WCP_CACHE"] = str(folder / f"texts-{size}")
-        preparation, ordered = Preparation.plan(texts[:size]), sorted(texts.text[:size], key=len)
-        batches = [encoder.tokenize(ordered[i : i + 32]).long() for i in range(0, size, 32)]
-        return lambda: preparation(texts[:size], CPU), torch.no_grad()(
-            lambda: list(map(encoder, batches))
-        )
-
-    both_sizes("embed 200 texts", "the encoder's passes", make, (200, 2000))
+def flowers():
+    return np.random.default_rng(0).permutation(sorted(DATA.glob("flowers/*/*/*.jpg"))).tolist()
 
 
 def estimator(folder):
-    sizes, fitted = (3000, 30_000), {}
+    @cache
+    def fitted(size):
+        return wcp.WCPClassifier(random_state=0).fit(*table(size))
+
+    def network_passes(size, rows):
+        network = fitted(size).blend_.experts[NETWORK]
+        batches = torch.randn(rows, COLUMNS).split(1024)
+        return torch.no_grad()(lambda: list(map(network, batches)))
 
     def fit(size):
-        X, y = synthetic_table(size, COLUMNS)
-        fitted[size] = wcp.WCPClassifier(random_state=0), X, hide(y, 100, 0)
-        return lambda: fitted[size][0].fit(*fitted[size][1:]), None
+        def work():
+            wcp.WCPClassifier(random_state=0).fit(*table(size))
+
+        return work, passes_of(work, copy.deepcopy(committee(fitted(size))), Committee)
 
     def predict(size):
-        model, X, _ = fitted[size]
-        network, rows = model.blend_.experts[NETWORK], torch.tensor(X).float().split(1024)
-        return lambda: model.predict(X), torch.no_grad()(lambda: list(map(network, rows)))
+        return lambda: fitted(size).predict(table(size)[0]), network_passes(size, size)
 
-    def plain(use):
-        return lambda size: (lambda: use(*fitted[size]), None)
+    def score(size):
+        return lambda: fitted(size).score(*table(size)), network_passes(size, size)
 
-    both_sizes("fit, 3,000 rows", "", fit, sizes)
-    both_sizes("predict", "the network's passes", predict, sizes, 3)
-    both_sizes("suggest", "", plain(lambda model, X, y: model.suggest(X, y)), sizes)
-    both_sizes(
-        "report", "", plain(lambda model, X, y: model.report(folder / "r.html", X, y)), sizes
-    )
-    both_sizes(
-        "save and load",
-        "",
-        plain(lambda model, *_: (model.save(folder / "m", True), wcp.load(folder / "m"))),
-        sizes,
-    )
-    both_sizes("export", "", plain(lambda model, *_: model.export(folder / "m.onnx")), sizes)
+    def suggest(size):
+        # It looks at 4,000 rows: one pass for their places, and three to find how fragile they are.
+        passes, points = network_passes(size, 4 * 4000), torch.randn(4000, COLUMNS)
+        return lambda: fitted(size).suggest(*table(size)), lambda: (
+            passes(),
+            torch.cdist(points, points),
+        )
+
+    def report(size):
+        points = table(size)[0][:600]
+        return lambda: fitted(size).report(folder / "r.html", *table(size)), lambda: TSNE().fit(
+            points
+        )
+
+    def save_and_load(size):
+        def work():
+            fitted(size).save(folder / "run", overwrite=True)
+            wcp.load(folder / "run")
+
+        def floor():
+            torch.save(fitted(size).blend_, folder / "pickle")
+            write_file(folder / "synced", (folder / "pickle").read_bytes())
+            torch.load(folder / "synced", weights_only=False)
+
+        return work, floor
+
+    def export(size):
+        blend, example = fitted(size).blend_, torch.zeros(2, COLUMNS)
+        return lambda: fitted(size).export(folder / "m.onnx"), lambda: torch.onnx.export(
+            blend, (example,), folder / "bare.onnx", verbose=False
+        )
+
+    both_sizes(f"fit, {ROWS[0]:,} rows", "its training passes", fit, ROWS, 1)
+    both_sizes("predict", "the network's passes", predict, ROWS)
+    both_sizes("score", "the network's passes", score, ROWS)
+    both_sizes("suggest", "its passes and distances", suggest, ROWS)
+    both_sizes("report", "scikit-learn's t-SNE", report, ROWS)
+    both_sizes("save and load", "torch.save and torch.load", save_and_load, ROWS, 9)
+    both_sizes("export", "torch.onnx.export", export, ROWS)
+
+
+def committee(model):
+    return next(module for module in model.blend_.modules() if isinstance(module, Committee))
+
+
+def forget_embeddings(folder):
+    shutil.rmtree(folder / "cache", ignore_errors=True)
+    os.environ["WCP_CACHE"] = str(folder / "cache")
+
+
+def encoders(folder):
+    texts = pd.read_csv(DATA / "banking77" / "test.csv").sample(frac=1, random_state=0)
+    examples = {"text": (texts.text.tolist(), (300, 3000)), "image": (flowers(), (40, 400))}
+    for kind, (items, sizes) in examples.items():
+        encoder = load_encoder(EncoderName.resolve(ENCODERS[kind]))
+
+        def make(size, encoder=encoder, kind=kind, items=items):
+            X = items[:size]
+            if kind == "text":
+                ordered = sorted(X, key=len)
+                batches = [encoder.tokenize(ordered[i : i + 32]).long() for i in range(0, size, 32)]
+            else:
+                pixels = torch.from_numpy(decode_all(X, encoder.shape)[0])
+                batches = [ImageViews()(batch, "plain") for batch in pixels.split(8)]
+            model = wcp.WCPClassifier(steps=20, random_state=0).fit(X[:40], np.arange(40) % 2)
+
+            def work():
+                forget_embeddings(folder)
+                model.predict(X)
+
+            return work, torch.inference_mode()(lambda: list(map(encoder, batches)))
+
+        both_sizes(f"predict {sizes[0]} {kind}s", "the encoder's passes", make, sizes, 1)
 
 
 def commands(folder):
-    _, start_up = timed(
-        lambda: subprocess.run([sys.executable, "-c", "import torch, pandas, sklearn.base"])
-    )
     print_row("wcp --help", "", f"{command('--help')[1]:.2f} s", *[""] * 5)
-    for name, out in (
-        ("train", "run"),
-        ("predict", "p.csv"),
-        ("evaluate", None),
-        ("suggest", "s.csv"),
-    ):
+    slip = "import contextlib, runpy\nwith contextlib.suppress(SystemExit): runpy.run_module('wcp')"
+    seconds, _ = in_new_process(slip, "train", "nothing.csv", "--out", folder / "no")
+    print_row("a missing file", "", f"{seconds:.2f} s", *[""] * 5)
+
+    read = f"{LIBRARIES}; table = pandas.read_csv(sys.argv[1])"
+    written = f"{read}; table.to_csv(sys.argv[1] + '.copy')"
+    exporter = f"{LIBRARIES}; torch.onnx.export(torch.nn.Linear(1, 1), (torch.ones(1),))"
+    lines = {
+        "train": ("{data} --out {run}", "imports, pandas and the fit", read),
+        "predict": ("{run} {data} --out {run}.csv", "imports and pandas", written),
+        "predict --fill": ("{run} {data} --out {run}.txt", "imports and pandas", written),
+        "evaluate": ("{run} {data}", "imports and pandas", read),
+        "suggest": ("{run} {data} --out {run}.tsv", "imports and pandas", read),
+        "export": ("{run} --out {run}.onnx", "exporting one weight", exporter),
+    }
+    for name, (line, floor_title, floor_code) in lines.items():
         cells = []
-        for size in (3000, 30_000):
-            run = [] if name == "train" else [folder / f"{size}-run"]
-            written = ["--out", folder / f"{size}-{out}"] if out else []
-            _, seconds = command(name, *run, table_file(folder, size, ".csv"), *written)
-            cells += [f"{seconds:.1f} s", f"{seconds / start_up:.1f}×", ""]
-        print_row(f"wcp {name}, 3,000 rows", "importing its libraries", *cells)
+        for size in ROWS:
+            paths = {"data": table_file(folder, size, ".csv"), "run": folder / f"run-{size}"}
+            floor, _ = in_new_process(floor_code, paths["data"])
+            if name == "train":
+                floor += timed(partial(wcp.WCPClassifier(random_state=0).fit, *table(size)))[1]
+            arguments = [word.format(**paths) for word in f"{name} {line}".split()]
+            cells += command_cells(arguments, floor)
+        print_row(f"wcp {name}", floor_title, *cells)
 
 
 def photos(folder):
-    os.environ["WCP_CACHE"] = str(folder / "photos")
+    forget_embeddings(folder)
     train = "train", DATA / "flowers", "--labels", 15, "--overwrite", "--out", folder / "flowers"
     first, second = (command(*train)[1] for _ in range(2))
     encoder = load_encoder(EncoderName.resolve(ENCODERS["image"]))
@@ -234,7 +266,7 @@ def photos(folder):
 
 if __name__ == "__main__":
     groups = {"losses": lambda _: losses(), "methods": lambda _: methods()}
-    groups |= {group.__name__: group for group in (readers, encoders, estimator, commands, photos)}
+    groups |= {group.__name__: group for group in (readers, estimator, encoders, commands, photos)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups), help=", ".join(groups))
     torch.manual_seed(0)

@@ -65,15 +65,8 @@ FINETUNE = Recipe(
     labeled_batch=16,
     unlabeled_batch=16,
     method="wcp",
-    settings={
-        "wcp": {
-            "epsilon": Relative(0.15),
-            "weight_epsilon": Relative(1e-4),
-            "drop_ratio": 0.0,
-            "entropy": 0.1,
-            "ramp": 0.3,
-        }
-    },
+    # A radius that suits words would wipe out a photo, so its harm decides.
+    settings={"wcp": {**_CLUSTERING, "epsilon": Relative(0.3, harm=0.1), "drop_ratio": 0.0}},
 )
 
 ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
