@@ -5,6 +5,7 @@ import copy
 import os
 import shutil
 import tempfile
+import warnings
 from functools import cache, partial
 from pathlib import Path
 
@@ -43,7 +44,7 @@ from wcp.training.runtime import Runtime
 
 CPU = torch.device("cpu")
 COLUMNS, ROWS = 40, (10_000, 100_000)
-LIBRARIES = "import pandas, sklearn.base, torch"
+LIBRARIES = "import gc, pandas, sklearn.base, torch; gc.freeze()"
 
 
 def losses():
@@ -65,7 +66,7 @@ def losses():
                 F.cross_entropy(model(x), y).backward() for _ in range(passes)
             ]
 
-        both_sizes(title, f"{passes} passes each way", make, (200, 2000), 9)
+        both_sizes(title, f"{passes} passes each way", make, (200, 2000), 25)
 
 
 def methods():
@@ -174,8 +175,14 @@ def estimator(folder):
 
     def export(size):
         blend, example = fitted(size).blend_, torch.zeros(2, COLUMNS)
+        free = ({0: torch.export.Dim.DYNAMIC},)
         return lambda: fitted(size).export(folder / "m.onnx"), lambda: torch.onnx.export(
-            blend, (example,), folder / "bare.onnx", verbose=False
+            blend,
+            (example,),
+            folder / "bare.onnx",
+            dynamic_shapes=free,
+            optimize=False,
+            verbose=False,
         )
 
     both_sizes(f"fit, {ROWS[0]:,} rows", "its training passes", fit, ROWS, 1)
@@ -270,6 +277,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups), help=", ".join(groups))
     torch.manual_seed(0)
+    warnings.simplefilter("ignore")
     print_hardware()
     print_header("what", "floor", "small", "÷ floor", "MiB", "10×", "÷ floor", "MiB")
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,5 +1,7 @@
 """The `wcp` command. Its modules import torch only once a command runs, so that help is instant."""
 
+import atexit
+import gc
 import logging
 import os
 import signal
@@ -34,6 +36,7 @@ for command in (
 
 
 def main(arguments: list[str] | None = None) -> None:
+    atexit.register(gc.freeze)  # or Python spends half a second sweeping torch's objects at exit
     leader = os.environ.get("RANK", "0") == "0"
     notices = Notices(logging.INFO if leader else logging.ERROR)
     log.addHandler(notices)

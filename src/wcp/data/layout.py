@@ -103,7 +103,7 @@ def _without_margins(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Drops a row of units at the top, and a total or a note at the bottom."""
     if len(table) < 8:
         return table
-    edges = table.iloc[[*range(min(50, len(table) - 3)), -3, -2, -1], :50]
+    edges = pd.concat([table.iloc[: min(50, len(table) - 3), :50], table.iloc[-3:, :50]])
     first, *body, last = spelled_rows(edges)
     columns = [[cell for cell in column if cell] for column in zip(*body, strict=True)]
 

@@ -61,9 +61,13 @@ def apply(
         return apply(model, inputs.new_ones(1, *inputs.shape[1:]), view, device)[:0]
     tokens = inputs.ndim == 2 and not inputs.is_floating_point()
     size = 32 if tokens else min(1024, max(4, 400_000 // inputs[0].numel()))
-    return torch.cat(
-        [model(view(part.to(device), "plain")).float().cpu() for part in inputs.split(size)]
-    )
+    outputs = torch.empty(0)
+    for start in range(0, len(inputs), size):
+        found = model(view(inputs[start : start + size].to(device), "plain"))
+        if start == 0:  # small results kept between large temporaries would fragment the heap
+            outputs = torch.empty(len(inputs), *found.shape[1:])
+        outputs[start : start + size] = found
+    return outputs
 
 
 class Batches:
