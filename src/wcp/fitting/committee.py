@@ -50,16 +50,18 @@ def fit_committee(
 ) -> Outcome:
     recipe = job.recipe(defaults.VECTORS.lasting(defaults.steps_for(defaults.VECTORS, len(codes))))
     folds = _Folds(codes)
-    projection = Projection.fit(features)
+    surveyed = defaults.surveyed_rows_for(recipe.schedule.steps)
+    projection = Projection.fit(features, surveyed)
     points = torch.empty(len(features), projection.matrix.shape[1])
     for target, part in zip(points.split(8192), features.split(8192), strict=True):
         target.copy_(projection(part))
-    rivals = _labels_only(features, folds, projection, plain_width)
+    trees = defaults.trees_for(recipe.schedule.steps)
+    rivals = _labels_only(features, folds, projection, plain_width, trees)
 
     given_mix = class_mix = label_mix(codes[folds.labeled], classes)
     hints = None
     if len(folds.labeled) < len(codes) and recipe.method != "supervised":
-        class_mix, hints = _survey_pool(features, points, folds, rivals, given_mix)
+        class_mix, hints = _survey_pool(features, points, folds, rivals, given_mix, surveyed)
 
     design = {
         "kind": "committee",
@@ -83,17 +85,17 @@ def fit_committee(
 
 
 def _labels_only(
-    features: Tensor, folds: _Folds, projection: Projection, plain_width: int
+    features: Tensor, folds: _Folds, projection: Projection, plain_width: int, trees: int
 ) -> dict[str, Expert]:
     fits: dict[str, Callable[[Tensor, Tensor], nn.Module]] = {
         "linear": Linear.fit,
         "kernel": lambda rows, codes: Kernel.fit(rows, codes, projection),
-        "forest": Forest.fit,
+        "forest": lambda rows, codes: Forest.fit(rows, codes, trees),
     }
     if 0 < plain_width < features.shape[1]:
         # A text column that says nothing would drown the others in hundreds of features.
         fits["plain_linear"] = lambda rows, codes: Linear.fit(rows[:, :plain_width], codes)
-        fits["plain_forest"] = lambda rows, codes: Forest.fit(rows[:, :plain_width], codes)
+        fits["plain_forest"] = lambda rows, codes: Forest.fit(rows[:, :plain_width], codes, trees)
 
     def fitted(name: str, rows: Tensor) -> nn.Module:
         if len(rows) > _MOST_CLASSIC_LABELS:
@@ -115,20 +117,25 @@ def _labels_only(
 
 
 def _survey_pool(
-    features: Tensor, points: Tensor, folds: _Folds, rivals: Mapping[str, Expert], given_mix: Tensor
+    features: Tensor,
+    points: Tensor,
+    folds: _Folds,
+    rivals: Mapping[str, Expert],
+    given_mix: Tensor,
+    surveyed: int,
 ) -> tuple[Tensor, Hints | None]:
     """The pool's class mix, and the graph's guesses if labels are few enough to need them."""
     advance("neighbour graph", 0, 1)
     classes, labels = len(given_mix), len(folds.labeled)
     unlabeled = (folds.codes < 0).nonzero()[:, 0]
     unlabeled = unlabeled[torch.randperm(len(unlabeled))]
-    sample = unlabeled[:_MIX_SAMPLE]
+    sample = unlabeled[: min(_MIX_SAMPLE, surveyed)]
     on_sample = [rival.model(features[sample]) for rival in rivals.values()]
     on_held_out = [rival.held_out for rival in rivals.values()]
 
-    graph = None
-    if 2 * labels <= node_limit(classes):
-        unlabeled = unlabeled[: node_limit(classes) - labels]
+    graph, most_nodes = None, min(node_limit(classes), surveyed)
+    if 2 * labels <= most_nodes:
+        unlabeled = unlabeled[: most_nodes - labels]
         nodes = torch.cat([folds.labeled, unlabeled])
         seen = [torch.searchsorted(folds.labeled, rows) for rows in folds.seen]
         spread = spread_labels(points[nodes], folds.codes[nodes], seen, classes)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
 from torch import Tensor, nn
 
 from wcp.fitting.evidence import Evidence
@@ -18,6 +19,7 @@ _EXPECTED = (0.7, 0.3)
 _PRIOR_WIDTH = 0.4
 _NEGLIGIBLE_SHARE = 0.05
 _LEAST_SHARPNESS = 0.05  # with no signal it would be zero, leaving nothing to rank by
+_THREAD_POOLS = ThreadpoolController()
 
 
 class Expert(NamedTuple):
@@ -55,7 +57,8 @@ def pool_weights(scores: Tensor, codes: Tensor, expected: Tensor) -> Tensor:
         cost = misfit + ((weights - expected) / _PRIOR_WIDTH).square().sum() / 2
         return cost.item(), torch.autograd.grad(cost, weights)[0].numpy()
 
-    with torch.enable_grad():
+    # SciPy's idle threads spin, and would keep torch's off the cores between its calls.
+    with torch.enable_grad(), _THREAD_POOLS.limit(limits=1, user_api="blas"):
         best = minimize(objective, expected.numpy(), jac=True, bounds=[(0, None)] * len(expected))
     return torch.tensor(best.x).float()
 

@@ -103,7 +103,7 @@ class Forest(Fitted):
         return 2 * (votes / len(self.roots)).log()
 
     @classmethod
-    def fit(cls, rows: Tensor, codes: Tensor, trees: int = 100) -> "Forest":
+    def fit(cls, rows: Tensor, codes: Tensor, trees: int) -> "Forest":
         from sklearn.ensemble import RandomForestClassifier
 
         # Leaves are bounded so that the stored class shares stay within a few megabytes.

@@ -22,8 +22,8 @@ class Projection(Fitted):
         return (rows - self.centre) @ self.matrix
 
     @classmethod
-    def fit(cls, rows: Tensor) -> "Projection":
-        sample = rows[torch.randperm(len(rows))[:_SAMPLE]]
+    def fit(cls, rows: Tensor, most_rows: int = _SAMPLE) -> "Projection":
+        sample = rows[torch.randperm(len(rows))[: min(_SAMPLE, most_rows)]]
         centre = sample.mean(0)
         sample = sample - centre
         matrix = _components(sample) if rows.shape[1] >= NARROW else _local_whitening(sample)

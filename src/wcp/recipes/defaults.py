@@ -77,6 +77,16 @@ def steps_for(recipe: Recipe, rows: int) -> int:
     return round(recipe.schedule.steps * min(1.0, max(0.05, (rows / 50_000) ** 0.5)))
 
 
+def trees_for(steps: int) -> int:
+    """A fit that is cut far shorter than any default should not wait for a full forest."""
+    return min(100, max(10, steps))
+
+
+def surveyed_rows_for(steps: int) -> int:
+    """The most rows among which neighbours are sought. It binds only on a fit that is cut short."""
+    return max(2000, 100 * steps)
+
+
 def convnet_width(channels: int, on_accelerator: bool) -> int:
     """Colour images need more filters than grey ones, and a GPU has time for many more."""
     return (128 if on_accelerator else 32) // (1 if channels > 1 else 2)

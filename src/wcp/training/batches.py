@@ -147,5 +147,11 @@ class _Shuffle:
 
     def _deal(self, rows: Tensor, generator: torch.Generator) -> Tensor:
         needed = self._steps * self._batch
-        passes = torch.rand(math.ceil(needed / len(rows)), len(rows), generator=generator).argsort()
+        count = math.ceil(needed / len(rows))
+        if count <= len(rows) // 32:
+            passes = torch.stack(
+                [torch.randperm(len(rows), generator=generator) for _ in range(count)]
+            )
+        else:  # for many short passes, one sort is quicker
+            passes = torch.rand(count, len(rows), generator=generator).argsort()
         return rows[passes.flatten()[:needed]].view(self._steps, self._batch)
