@@ -35,6 +35,8 @@ SPELLINGS = {
     "title": "Pets of 2024\nExported, by hand,,,,\n\n" + CSV,
     "empty rows": CSV.replace("\n", "\n\n,,,,,\n", 5),
     "units and a total": CSV.replace("\n", "\n,kg,,,,$\n", 1) + "Total,99.5,,,,1000\n",
+    "dashes for units": CSV.replace("\n", "\n-,-,,,,-\n", 1),
+    "padded with NUL": CSV.replace("né", "né\0", 1),
     "code fence": f"```\n{CSV}```\n",
     "full stops and full width": CSV.replace("né", "né.", 3).replace("4.", "４.", 3),
     "trailing separators": CSV.replace("\n", ",\n"),

@@ -54,7 +54,7 @@ def as_text(column: pd.Series) -> pd.Series:
     """Trimmed strings, with blanks missing."""
     if not isinstance(column.dtype, pd.StringDtype):
         column = column.astype(object).map(spell, na_action="ignore")
-    text = column.astype(TEXT).str.strip()
+    text = column.astype(TEXT).str.rstrip("\0").str.strip()  # fixed-width exports pad with NUL
     return text.mask(text == "")
 
 

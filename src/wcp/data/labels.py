@@ -33,7 +33,7 @@ def as_labels(y: Any, rows: int) -> np.ndarray:
 
 def label_key(value: Any) -> str:
     """The same key for `cat`, `Cat` and `cat `, and for 1, 1.0 and "1"."""
-    text = unicodedata.normalize("NFKC", " ".join(spell(value).split()))
+    text = unicodedata.normalize("NFKC", " ".join(spell(value).rstrip("\0").split()))
     text = text.removesuffix(".") or text
     whole, point, decimals = text.partition(".")
     if point and whole.lstrip("-").isdecimal() and set(decimals) == {"0"}:

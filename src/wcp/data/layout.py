@@ -113,7 +113,9 @@ def _without_margins(table: pd.DataFrame, path: Path) -> pd.DataFrame:
 
     def is_margin(row: list[str]) -> bool:
         filled = [place for place, cell in enumerate(row) if not is_missing_mark(cell)]
-        if not filled or any(row[p] in columns[p] and not numeric(p) for p in filled):
+        if not filled:
+            return set("".join(row)) == {"-"}  # units of columns that have none, or a rule
+        if any(row[p] in columns[p] and not numeric(p) for p in filled):
             return False
         if _CLOSING.fullmatch(row[filled[0]]):
             return all(looks_numeric(row[place]) for place in filled[1:])
