@@ -37,7 +37,9 @@ def predict(
 
     Writes one row per input, in order, with its prediction and confidence.
     """
-    if out is None and (fill or sort_into is None):
+    if out is None and fill:
+        raise InputError("--fill writes a copy of your table. Name it with --out.")
+    if out is None and sort_into is None:
         raise InputError("Say where the predictions go, with --out or --sort-into.")
     if out is not None:
         terminal.claim(out, overwrite, data)
