@@ -106,3 +106,7 @@ def test_dates_spelled_unlike_the_first(first):
     spellings = np.roll(["25/12/2024 18:00", "3 Feb 2024", "01/02/2024", "2024-01-02"], -first)
     days = np.roll([20082.75, 19756, 19754, 19724], -first)
     assert read_dates(pd.Series(spellings), None)[:, 0].tolist() == days.tolist()
+
+
+def test_a_slip_in_the_first_date_swaps_no_other():
+    assert read_dates(pd.Series(["2024-13-01", "2024-01-02"]), None)[1, 0] == 19724

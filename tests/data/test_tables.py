@@ -119,7 +119,7 @@ def test_one_column_of_sentences_keeps_its_commas(tmp_path):
     ]
 
 
-@given(st.lists(st.text("=+-@'\",;a1\n", min_size=1, max_size=6), min_size=1, max_size=5))
+@given(st.lists(st.text("=+-@'\",;a1\n\r", min_size=1, max_size=6), min_size=1, max_size=5))
 def test_written_cells_are_no_formulas_and_read_back(tmp_path_factory, cells):
     path, cells = tmp_path_factory.mktemp("sheet") / "sheet.csv", [f"{cell}z" for cell in cells]
     write_table(pd.DataFrame({"=key": range(len(cells)), "text": cells}), path)

@@ -226,16 +226,18 @@ def read_dates(column: pd.Series, day_first: bool | None) -> np.ndarray:
 def _parse_dates(text: pd.Series, day_first: bool) -> pd.Series:
     # `dayfirst` would also swap the fields of 2024-01-02, so those dates are read apart.
     year_first = text.str.match(r"\d{4}").fillna(False)
-    iso, others = _dates(text.where(year_first), False), _dates(text.mask(year_first), day_first)
-    return iso.where(year_first, others)
+    iso = _dates(text.where(year_first), "ISO8601", day_first=False)
+    return iso.where(year_first, _dates(text.mask(year_first), None, day_first))
 
 
-def _dates(text: pd.Series, day_first: bool) -> pd.Series:
+def _dates(text: pd.Series, usual_form: str | None, day_first: bool) -> pd.Series:
+    """With no `usual_form`, it is that of the first cell."""
+
     def parsed(cells: pd.Series, form: str | None) -> pd.Series:
         dates = pd.to_datetime(cells, format=form, dayfirst=day_first, utc=True, errors="coerce")
         return dates.dt.as_unit("us")
 
-    # Those spelled like the first are read at once; "mixed" takes each cell alone, and slowly.
+    # Cells of one form are read at once; "mixed" takes each alone, and slowly.
     with warnings.catch_warnings(action="ignore"):
-        alike = parsed(text, None)
+        alike = parsed(text, usual_form)
         return alike.fillna(parsed(text.where(alike.isna()), "mixed"))

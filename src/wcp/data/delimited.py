@@ -155,10 +155,13 @@ def _read_irregular(path: Path, encoding: str, separator: str, width: int) -> pd
         return pd.concat(chunks)
 
 
+def _holds(cells: pa.ChunkedArray, character: str) -> bool:
+    return any(character.encode() in bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
+
+
 def _any_starts_with(cells: pa.ChunkedArray, prefix: str) -> bool:
-    # Most columns hold no such character at all, which their raw bytes show ten times sooner.
-    holds = any(prefix.encode() in bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
-    return holds and bool(pc.any(pc.starts_with(cells, prefix)).as_py())
+    # The raw bytes rule out most columns ten times sooner.
+    return _holds(cells, prefix) and bool(pc.any(pc.starts_with(cells, prefix)).as_py())
 
 
 def escaped(column: pd.Series) -> pd.Series:
@@ -177,14 +180,18 @@ def write_delimited(
     top: Iterable[Sequence[str]], body: pd.DataFrame, path: Path, separator: str, marked: bool
 ) -> None:
     """The rows of `top`, which may differ in length, and then those of `body`."""
+    rows = [escaped(pd.Series(row, dtype=TEXT)) for row in top]
+    cells = [escaped(column) for _, column in body.items()]
+    # Python quotes a carriage return only if lines end with one. Bare, it would start a new row.
+    returns = any(_holds(part.array.__arrow_array__(), "\r") for part in (*rows, *cells))
+    end = "\r\n" if returns else "\n"
     with path.open("w", encoding="utf_8_sig" if marked else "utf_8", newline="") as file:
-        rows = (escaped(pd.Series(row, dtype=TEXT)) for row in top)
-        csv.writer(file, delimiter=separator, lineterminator="\n").writerows(rows)
+        csv.writer(file, delimiter=separator, lineterminator=end).writerows(rows)
+
+    table = pa.table(cells, names=[str(place) for place in range(len(cells))])
     options = pyarrow.csv.WriteOptions(
         include_header=False, delimiter=separator, quoting_style="none"
     )
-    cells = [escaped(column) for _, column in body.items()]
-    table = pa.table(cells, names=[str(place) for place in range(len(cells))])
     with path.open("ab") as binary:
         start = binary.tell()
         try:
@@ -192,4 +199,4 @@ def write_delimited(
         except pa.ArrowInvalid:  # some cell needs quotes, and Arrow would quote them all
             binary.truncate(start)
             quoted = pd.concat(cells, axis=1)
-            quoted.to_csv(binary, sep=separator, header=False, index=False, lineterminator="\n")
+            quoted.to_csv(binary, sep=separator, header=False, index=False, lineterminator=end)
