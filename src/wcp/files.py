@@ -8,9 +8,10 @@ from pathlib import Path
 from wcp.errors import InputError
 
 
-def require_present(path: Path) -> None:
-    if not path.exists():
-        raise InputError(f"There is no file or folder {path}.")
+def require_present(*paths: Path | None) -> None:
+    for path in paths:
+        if path is not None and not path.exists():
+            raise InputError(f"There is no file or folder {path}.")
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import typer
 
 from wcp.cli import terminal
 from wcp.cli.terminal import say
+from wcp.files import require_present
 from wcp.run_files import require_finished
 
 
@@ -22,7 +23,7 @@ def evaluate(
 ) -> None:
     """Compare a run's predictions with known labels."""
     require_finished(run)
-    terminal.require_all_present(data)
+    require_present(data)
     from wcp import load
     from wcp.data.sources import gather, open_source
     from wcp.scoring import score

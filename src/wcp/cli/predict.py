@@ -8,6 +8,7 @@ import typer
 from wcp.cli import sorting, terminal
 from wcp.cli.terminal import say
 from wcp.errors import InputError
+from wcp.files import require_present
 from wcp.run_files import require_finished
 
 
@@ -44,7 +45,7 @@ def predict(
     if out is not None:
         terminal.claim(out, overwrite, data)
     require_finished(run)
-    terminal.require_all_present(data)
+    require_present(data)
     if sort_into is not None:
         sorting.claim(sort_into, data)
     import pandas as pd

@@ -8,6 +8,7 @@ import typer
 from wcp import limits
 from wcp.cli import terminal
 from wcp.cli.terminal import say
+from wcp.files import require_present
 from wcp.options import SUGGESTIONS
 from wcp.run_files import is_finished
 
@@ -34,7 +35,7 @@ def suggest(
     device: terminal.Device = None,
 ) -> None:
     """Pick the rows most worth labeling next. With no run, a first batch that covers the data."""
-    terminal.require_all_present(*paths)
+    require_present(*paths)
     terminal.claim(out, overwrite, *paths)
     trained = is_finished(paths[0])
     if trained and len(paths) == 1:

@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from wcp.errors import InputError
-from wcp.files import require_present
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by wcp train.")]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a folder of images.")]
@@ -48,11 +47,6 @@ class Notices(logging.Handler):
         if (line := record.getMessage()) not in self._said:
             self._said.add(line)
             say(line, error=True)
-
-
-def require_all_present(*paths: Path | None) -> None:
-    for path in filter(None, paths):
-        require_present(path)
 
 
 def claim(path: Path, overwrite: bool, *inputs: Path) -> None:

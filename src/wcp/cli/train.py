@@ -13,7 +13,7 @@ from wcp.cli import terminal
 from wcp.cli.tensorboard import events_in
 from wcp.cli.terminal import say
 from wcp.errors import InputError
-from wcp.files import write_file
+from wcp.files import require_present, write_file
 from wcp.options import CHECKPOINT_EVERY, seconds_in
 from wcp.run_files import (
     ANSWERS,
@@ -91,7 +91,7 @@ def train(
     if resume and is_finished(out) and not checkpoint_files(out):
         say(f"{out} is already finished.")
         return
-    terminal.require_all_present(*data, test)
+    require_present(*data, test)
     _claim_run(out, resume, overwrite)
     if time is not None:
         seconds_in(time)

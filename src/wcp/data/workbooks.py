@@ -68,9 +68,8 @@ class Workbook:
             for number, row in _numbered(sheet.iterfind("{*}sheetData/{*}row")):
                 for column, value in values.get(number, {}).items():
                     _set(_cell(row, number, column), value)
-            etree.strip_elements(
-                sheet, "{*}dimension"
-            )  # optional, and wrong once a column is added
+            # The sheet's stated extent is optional, and wrong once a column is added.
+            etree.strip_elements(sheet, "{*}dimension")
             for calculation in book.iterfind("{*}calcPr"):
                 calculation.set("fullCalcOnLoad", "1")  # formulas may count the labels
             edited = {_BOOK: _serialised(book), part: _serialised(sheet)}

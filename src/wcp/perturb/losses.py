@@ -144,7 +144,8 @@ class WCPLoss(PerturbationLoss):
             )
 
             sizes = self.epsilon, self.weight_epsilon, dropped, self.drop_ratio
-            clean = CleanPass(call, output, *sizes, probes, start if steered else None)
+            steering = start if steered else None
+            clean = CleanPass(call, output, *sizes, keep_graph=probes, steering=steering)
             worst = self.search(clean) if self.epsilon or clean.shifted else Perturbation()
             scores = self.mask(clean) if dropped else {}
             worst.keep = {name: keep_mask(score, self.drop_ratio) for name, score in scores.items()}
