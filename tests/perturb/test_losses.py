@@ -22,11 +22,16 @@ def test_the_shared_search_follows_the_entropy_gradient():
     assert scores[keep == 0].min() > scores[keep == 1].max()
 
 
-def test_a_default_step_makes_two_passes():
-    model, passes = small_mlp(), []
-    model.register_forward_hook(lambda *_: passes.append(1))
-    WCPLoss()(model, torch.randn(9, 5)).backward()
-    assert len(passes) == 2
+@pytest.mark.parametrize(("settings", "units"), [({}, 5), ({"steer": False}, 6)])
+def test_a_step_costs_so_many_forward_passes(settings, units):
+    def products(work):
+        with torch.profiler.profile(with_flops=True) as profile:
+            work()
+        return sum(event.flops for event in profile.events() if event.name.endswith("mm"))
+
+    model, x = small_mlp(norm=True), torch.randn(9, 5, requires_grad=True)
+    step = products(lambda: WCPLoss(**settings)(model, x).backward())
+    assert step == units * products(lambda: model(x))
 
 
 @pytest.mark.parametrize("space", ["inputs", "weights", "keep"])
@@ -34,8 +39,8 @@ def test_each_default_part_matters_and_can_stand_alone(space):
     model, x = small_mlp(norm=True, sizes=(5, 64, 64, 3)), torch.randn(64, 5)
     off = {"inputs": "epsilon", "weights": "weight_epsilon", "keep": "drop_ratio"}
     settings = {name: 0 for part, name in off.items() if part != space}
-    worst = WCPLoss(**settings).perturbation(model, x)
-    chance = WCPLoss(search="random", mask="random", **settings).perturbation(model, x)
+    worst = WCPLoss(steer=False, **settings).perturbation(model, x)
+    chance = WCPLoss(steer=False, search="random", mask="random", **settings).perturbation(model, x)
     assert (worst.inputs is not None, bool(worst.weights), bool(worst.keep)) == tuple(
         p == space for p in off
     )
@@ -43,9 +48,9 @@ def test_each_default_part_matters_and_can_stand_alone(space):
     assert harm > 2 * by_chance
 
 
-def test_default_sizes_scale_with_the_data_and_the_model():
+def test_the_plain_formulas_sizes_scale_with_the_data_and_the_model():
     model, x = small_mlp(), 3 * torch.randn(9, 5) + 1
-    worst = WCPLoss().perturbation(model, x)
+    worst = WCPLoss(steer=False).perturbation(model, x)
     spread = (x - x.mean(0)).norm(dim=1).mean()
     torch.testing.assert_close(worst.inputs.norm(dim=1), (0.3 * spread).expand(9))
     norm = torch.cat([model[i].weight.flatten() for i in (0, 2, 4)]).norm()
@@ -93,6 +98,24 @@ def test_adversarial_linf_is_the_fast_gradient_sign_method():
     torch.testing.assert_close(AdversarialLoss(0.1, norm="linf")(model, x, y), expected)
 
 
+@pytest.mark.parametrize("void", [255, -100, 0])
+def test_void_pixels_do_not_count(void):
+    model, x, y = nn.Conv2d(3, 4, 1), torch.randn(2, 3, 5, 5), torch.randint(4, (2, 5, 5))
+    y[:, 0] = void
+    loss = AdversarialLoss(ignore_index=void)
+    moved = model(x + loss.perturbation(model, x, y).inputs)
+    torch.testing.assert_close(loss(model, x, y), F.cross_entropy(moved, y, ignore_index=void))
+    assert loss(model, x, torch.full_like(y, void)) == 0
+
+
+def test_void_pixels_do_not_count_in_a_binary_mask():
+    model, x, y = nn.Conv2d(3, 1, 1), torch.randn(2, 3, 5, 5), torch.rand(2, 5, 5).round()
+    y[:, 0] = 255
+    found = AdversarialLoss(0, divergence="bernoulli", ignore_index=255)(model, x, y)
+    expected = F.binary_cross_entropy_with_logits(model(x)[:, 0, 1:], y[:, 1:])
+    torch.testing.assert_close(found, expected)
+
+
 @pytest.mark.parametrize(
     "settings",
     [
@@ -103,6 +126,7 @@ def test_adversarial_linf_is_the_fast_gradient_sign_method():
         {"search": "best"},
         {"class_prior": [1, 0]},
         {"balance": 1, "divergence": "squared"},
+        {"steer": True, "divergence": "squared"},
     ],
 )
 def test_bad_settings_are_named(settings):

@@ -1,16 +1,19 @@
 """One model bound to one batch: run it clean or perturbed, and collect the gradients aside."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
-from torch.utils._pytree import tree_map_only
 
+from wcp.perturb.arguments import Arguments, Path
+from wcp.perturb.batch_norm import renormalisable, renormalise
 from wcp.perturb.divergences import Divergence
-from wcp.perturb.inputs import Arguments, Input
+from wcp.perturb.inputs import Input
+from wcp.perturb.outputs import Output, logits_in
+from wcp.perturb.private import in_this_thread, private
 from wcp.perturb.spaces import Perturbation, at_least_float32
 from wcp.perturb.weights import Weights, widened
 
@@ -32,28 +35,48 @@ class Call:
         arguments: Arguments,
         divergence: Divergence,
         *,
+        input: str | None,
+        output: Output,
         perturbs_input: bool,
         replays_dropout: bool,
+        renormalises: bool,
     ) -> None:
-        self.model = _unwrapped(model)
-        self.divergence = divergence
-        self.weights = Weights(self.model)
+        self.model, self.divergence = model, divergence
+        self._arguments, self._output = arguments, output
+        given = arguments.tensors()
+        self.weights = Weights(model)
+        if self.weights.lazy:
+            self._size_lazy_layers(given)
+            self.weights = Weights(model)
         self._leaves = [
             (self.weights.parameters[name], leaf) for name, leaf in self.weights.leaves.items()
         ]
-        self._arguments = tree_map_only(Tensor, self._stand_in, arguments)
-        self.input = Input(self._arguments)
+        self._tensors = {path: self._stand_in(tensor) for path, tensor in given.items()}
+        self.input = Input(self._tensors, input)
+        modules = self.weights.modules
+        self._tables = [module for module in modules if isinstance(module, nn.Embedding)]
+        self._norms = [module for module in modules if renormalises and renormalisable(module)]
         self._perturbs_input = perturbs_input
         self.device = self.input.given.device
         self._random_state = _RandomState(self.device) if replays_dropout else None
         self._per_token = False
-        self._clean_output = torch.empty(0)  # that of the first pass, detached
+        self.clean_output = torch.empty(0)  # that of the first pass, detached
 
         kind = self.device.type
         self._float16 = torch.is_autocast_enabled(kind) and (
             torch.get_autocast_dtype(kind) == torch.float16
         )
         self.low_precision = torch.is_autocast_enabled(kind)
+
+    def _size_lazy_layers(self, given: dict[Path, Tensor]) -> None:
+        modes = [(module, module.training) for module in self.weights.modules]
+        try:
+            with torch.no_grad():
+                copies = {path: tensor.clone() for path, tensor in given.items()}
+                self._arguments.pass_to(self.model.eval(), copies)  # eval() spares the statistics
+        finally:
+            for module, training in modes:
+                module.training = training
 
     def _stand_in(self, tensor: Tensor) -> Tensor:
         if not tensor.requires_grad:
@@ -71,23 +94,31 @@ class Call:
         `same_dropout` repeats the first pass's random draws; `precise` rules out half precision.
         """
         with ExitStack() as cleanup:
+            cleanup.enter_context(in_this_thread(self.weights.modules))
             cleanup.enter_context(self.weights.substituted(perturbation, precise))
-            arguments = dict(self._arguments)
+            hooked: list[tuple[nn.Module, str]] = [
+                (table, "_forward_hooks") for table in self._tables
+            ]
+            hooked += [(norm, "_forward_pre_hooks") for norm in self._norms]
+            cleanup.enter_context(private(hooked))
+            for norm in self._norms:
+                renormalise(norm)
+            tensors = dict(self._tensors)
             if precise:
                 cleanup.enter_context(_full_precision(self.device))
-                arguments = tree_map_only(Tensor, widened, arguments)
+                tensors = {path: widened(tensor) for path, tensor in tensors.items()}
             if same_dropout:
                 assert self._random_state is not None
                 cleanup.enter_context(self._random_state.replayed())
-            main = arguments[self.input.key]
-            arguments[self.input.key] = (
-                self.input.moved(self.model, main, perturbation.inputs, cleanup)
+            if any(isinstance(m, nn.RNNBase) and not m.training for m in self.weights.modules):
+                cleanup.enter_context(_without_cudnn())
+            main = tensors[self.input.path]
+            tensors[self.input.path] = (
+                self.input.moved(self._tables, main, perturbation.inputs)
                 if self._perturbs_input
                 else main.clone()
             )
-            positional = [value for key, value in arguments.items() if isinstance(key, int)]
-            keywords = {key: value for key, value in arguments.items() if isinstance(key, str)}
-            yield self._read(self.model(*positional, **keywords))
+            yield self._read(self._arguments.pass_to(self.model, tensors))
 
     def _read(self, result: Any) -> Tensor:
         if self._perturbs_input and self.input.offset is None:
@@ -95,23 +126,27 @@ class Call:
                 f"The input is {self.input.given.dtype}, and no nn.Embedding looks it up as it "
                 "is. Pass floats or embeddings, or leave the input alone with epsilon=0."
             )
-        output = _logits(result)
+        output = logits_in(result, self._output)
         self._float16 |= output.dtype == torch.float16
         self.low_precision |= output.dtype.itemsize < 4
         output = self.divergence.arrange(at_least_float32(output), self.input.given.shape)
-        if not self._clean_output.numel():
-            self._clean_output = output.detach()
+        if not self.clean_output.numel():
+            self.clean_output = output.detach()
         real = self.input.real
         self._per_token = real is not None and output.ndim > 2 and output.shape[:2] == real.shape
         return output
 
     def divergence_at(self, output: Tensor) -> Tensor:
         """How far each prediction in `output` has moved from the first pass's."""
-        return self.divergence(self._clean_output, output)
+        return self.divergence(self.clean_output, output)
 
     def without_padding(self, values: Tensor) -> Tensor:
         """`values`, laid out like the output, with zeros for the predictions at padding."""
         return self.input.without_padding(values) if self._per_token else values
+
+    def total(self, values: Tensor) -> Tensor:
+        """The sum of `values`, which have a head and a class per prediction, padding aside."""
+        return self.without_padding(values).flatten(0, -3).sum(0)
 
     def mean(self, values: Tensor) -> Tensor:
         """The mean of one value per prediction, padding aside."""
@@ -225,26 +260,21 @@ def _full_precision(device: torch.device) -> Iterator[None]:
             kernel.fp32_precision = precision
 
 
-def _unwrapped(model: nn.Module) -> nn.Module:
+@contextmanager
+def _without_cudnn() -> Iterator[None]:
+    # Its LSTM and GRU have no backward pass in eval mode.
+    before, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = before
+
+
+def unwrapped(model: nn.Module) -> nn.Module:
     """The model inside DistributedDataParallel or torch.compile, which prefix its names."""
     if not isinstance(model, nn.Module):
         raise TypeError(f"The first argument must be an nn.Module, not {type(model).__name__}.")
     if isinstance(model, nn.parallel.DistributedDataParallel):
-        return _unwrapped(model.module)
-    compiled = model._modules.get("_orig_mod")
-    return model if compiled is None else _unwrapped(compiled)
-
-
-def _logits(result: Any) -> Tensor:
-    if isinstance(result, Mapping):
-        logits = result.get("logits")
-    elif hasattr(result, "logits"):
-        logits = result.logits
-    else:
-        logits = result[0] if isinstance(result, tuple | list) else result
-    if not isinstance(logits, Tensor) or logits.ndim == 0:
-        raise TypeError(
-            "The model must return its logits: as a tensor, first in a tuple, or under the name "
-            f"`logits`. It returned {type(result).__name__}."
-        )
-    return logits
+        return unwrapped(model.module)
+    compiled = "_orig_mod" in model._modules
+    return unwrapped(model.get_submodule("_orig_mod")) if compiled else model

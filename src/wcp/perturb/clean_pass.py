@@ -33,7 +33,8 @@ class CleanPass:
     keep_graph: bool
     # The clean terms' gradient at the output, if they hold the entropy: its backward pass has then
     # been made already, for the loss's own sake.
-    steering: Tensor | None
+    entropy_slope: Tensor | None
+    learning: bool  # whether a search may keep what it finds, which it may not under no_grad
 
     @property
     def shifted(self) -> list[str]:
@@ -49,7 +50,7 @@ class CleanPass:
             assert self.gradient.inputs is not None
             return rows(self.call.input.without_padding(self.gradient.inputs)).norm(dim=1).sum()
 
-        return self._bearable(self.epsilon, self.call.input.spread(), slope)
+        return self._capped_by_harm(self.epsilon, self.call.input.spread(), slope)
 
     @cached_property
     def weight_radius(self) -> Tensor | float:
@@ -58,11 +59,13 @@ class CleanPass:
         if not self.shifted:
             return 0.0
         norm = joint_norm(self.call.weights.matrices.values())
-        return self._bearable(
+        return self._capped_by_harm(
             self.weight_epsilon, norm, lambda: joint_norm(self.gradient.weights.values())
         )
 
-    def _bearable(self, radius: Relative, whole: Tensor, slope: Callable[[], Tensor]) -> Tensor:
+    def _capped_by_harm(
+        self, radius: Relative, whole: Tensor, slope: Callable[[], Tensor]
+    ) -> Tensor:
         """`radius` of `whole`, cut to where a step along the gradient would do its `harm`.
 
         That gradient is Jᵀc. A step δ of length r along it has cᵀJδ = r × `slope`, and so by
@@ -100,7 +103,7 @@ class CleanPass:
         That is the entropy's gradient, JᵀH(−z). With no entropy to follow, it starts at random.
         """
         names = list(dict.fromkeys(self.shifted + self.dropped))
-        if self.steering is None:
+        if self.entropy_slope is None:
             return self._pull_back(self._start, names, bool(self.epsilon))
         leaves = self._sources(names, bool(self.epsilon))
         found = [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves]
@@ -108,8 +111,8 @@ class CleanPass:
 
     @cached_property
     def _start(self) -> Tensor:
-        if self.steering is not None:
-            return self.steering
+        if self.entropy_slope is not None:
+            return self.entropy_slope
         entropy = self.call.divergence.entropy(self.output)
         if entropy is None or not entropy.requires_grad:
             return self.call.without_padding(torch.randn_like(self.output))

@@ -39,12 +39,23 @@ class Divergence(ABC):
         return None
 
 
+class OverClasses(Divergence):
+    """A family whose predictions are chances of classes, so that a loss can steer by them."""
+
+    @abstractmethod
+    def entropy(self, output: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def chances(self, output: Tensor) -> Tensor:
+        """Laid out as [..., head, class], where each head's classes exclude each other."""
+
+
 def _log_softmax(logits: Tensor) -> Tensor:
     # A class ruled out with -inf would otherwise give 0 × inf.
     return logits.log_softmax(-1).clamp_min(torch.finfo(logits.dtype).min)
 
 
-class KL(Divergence):
+class KL(OverClasses):
     """Kullback–Leibler divergence between softmax outputs, per example, pixel or token.
 
     `class_dim` is the output's axis of classes. It is needed only for an output with three
@@ -100,8 +111,11 @@ class KL(Divergence):
     def variances(self, output: Tensor) -> Tensor:
         return output.softmax(-1)  # exact for gradients, which sum to zero over the classes
 
+    def chances(self, output: Tensor) -> Tensor:
+        return output.softmax(-1).unsqueeze(-2)
 
-class Bernoulli(Divergence):
+
+class Bernoulli(OverClasses):
     """Kullback–Leibler divergence between sigmoid outputs, given as logits."""
 
     def __call__(self, clean: Tensor, perturbed: Tensor) -> Tensor:
@@ -123,6 +137,11 @@ class Bernoulli(Divergence):
 
     def variances(self, output: Tensor) -> Tensor:
         return output.sigmoid() * (-output).sigmoid()
+
+    def chances(self, output: Tensor) -> Tensor:
+        # Only in a table of tags is it certain which axis holds the heads.
+        heads = output if output.ndim == 2 else output.unsqueeze(-1)
+        return torch.stack([-heads, heads], -1).sigmoid()
 
 
 class SquaredError(Divergence):

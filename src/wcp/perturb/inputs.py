@@ -1,55 +1,59 @@
 """Where a call's input is perturbed: at a floating-point argument, or at its tokens' embeddings."""
 
+import re
 from collections.abc import Mapping
-from contextlib import ExitStack
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from wcp.perturb.arguments import Path
 from wcp.perturb.spaces import at_least_float32, rows
 
-# A call's arguments by position or keyword.
-Arguments = dict[int | str, Any]
+_USUAL_INPUTS = (
+    *("inputs_embeds", "input_ids", "pixel_values", "input_values", "x"),
+    *("input", "inputs", "image", "images", "img", "features", "tokens"),
+)
+_NO_INPUT = re.compile("mask|label|target|length|index|^(y|id|idx)$")
 
-_USUAL_INPUTS = (0, "inputs_embeds", "input_ids", "pixel_values", "input_values", "x")
 
-
-def gather_arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
-    """One table of arguments. A lone mapping, such as a tokenizer returns, is keywords."""
-    if len(args) == 1 and isinstance(args[0], Mapping):
-        return {**args[0], **kwargs}
-    arguments: Arguments = dict(enumerate(args))
-    arguments.update(kwargs.items())
-    return arguments
+def _main(paths: list[Path], name: str | None) -> Path:
+    if not paths:
+        raise TypeError(
+            "Pass the model's input, as a tensor or in a batch of them: loss(model, x)."
+        )
+    if name is None and (0,) in paths:
+        return (0,)
+    wanted = _USUAL_INPUTS if name is None else (name,)
+    named = [path for key in wanted for path in paths if path[-1] == key]
+    if name is not None and not named:
+        held = ", ".join(repr(path[-1]) for path in paths)
+        raise ValueError(f"input names {name!r}, but the batch's tensors are {held}.")
+    return (named or [path for path in paths if not _NO_INPUT.search(str(path[-1]))] or paths)[0]
 
 
 class Input:
     """The main input of a call. `offset` is a zero added to it, which collects its gradient."""
 
-    def __init__(self, arguments: Arguments) -> None:
-        tensors = [key for key, value in arguments.items() if isinstance(value, Tensor)]
-        if not tensors:
-            raise TypeError("Pass the model's input as a tensor: loss(model, x).")
-        usual = [key for key in _USUAL_INPUTS if key in tensors]
-        self.key = (usual or [key for key in tensors if "mask" not in str(key)] or tensors)[0]
-        self.given: Tensor = arguments[self.key]
+    def __init__(self, tensors: Mapping[Path, Tensor], name: str | None) -> None:
+        self.path = _main(list(tensors), name)
+        self.given = tensors[self.path]
         if self.given.ndim == 0 or len(self.given) == 0:
             raise ValueError("The input must be a batch of at least one example.")
 
-        mask = arguments.get("attention_mask")
-        fits = isinstance(mask, Tensor) and mask.shape == self.given.shape[:2]
+        mask = tensors.get((*self.path[:-1], "attention_mask"))
+        fits = mask is not None and mask.shape == self.given.shape[:2]
         self.real: Tensor | None = mask != 0 if mask is not None and fits else None
         self.clean = self.given.detach()
         self.offset: Tensor | None = None
 
-    def moved(
-        self, model: nn.Module, given: Tensor, step: Tensor | None, cleanup: ExitStack
-    ) -> Tensor:
-        """The argument to pass so that the model sees its input plus `step`."""
+    def moved(self, tables: list[nn.Embedding], given: Tensor, step: Tensor | None) -> Tensor:
+        """The argument to pass so that the model sees its input plus `step`.
+
+        For tokens it hooks the embedding `tables`, whose hooks must be private.
+        """
         if given.is_floating_point():
             return self._add(given, step)
-        self._hook_embeddings(model, given, step, cleanup)
+        self._hook_embeddings(tables, given, step)
         return given
 
     def _add(self, value: Tensor, step: Tensor | None) -> Tensor:
@@ -59,7 +63,7 @@ class Input:
         return value + (self.offset if step is None else step.to(value.dtype))
 
     def _hook_embeddings(
-        self, model: nn.Module, tokens: Tensor, step: Tensor | None, cleanup: ExitStack
+        self, tables: list[nn.Embedding], tokens: Tensor, step: Tensor | None
     ) -> None:
         # The word table is told from those of positions and segments by what it looks up.
         words: list[nn.Embedding] = []
@@ -77,9 +81,8 @@ class Input:
                 return self._add(embedded, step)
             return self._add(embedded.transpose(0, 1), step).transpose(0, 1)
 
-        for module in model.modules():
-            if isinstance(module, nn.Embedding):
-                cleanup.enter_context(module.register_forward_hook(perturb))
+        for table in tables:
+            table.register_forward_hook(perturb)
 
     def without_padding(self, values: Tensor) -> Tensor:
         if self.real is None:

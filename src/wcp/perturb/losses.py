@@ -3,16 +3,19 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from wcp.perturb.call import Call
+from wcp.perturb import steering
+from wcp.perturb.arguments import Arguments
+from wcp.perturb.call import Call, unwrapped
 from wcp.perturb.clean_pass import CleanPass
-from wcp.perturb.divergences import DIVERGENCES, KL, Divergence
-from wcp.perturb.inputs import Arguments, gather_arguments
+from wcp.perturb.divergences import DIVERGENCES, KL, Divergence, OverClasses
 from wcp.perturb.masks import MASKS, MaskSearch
+from wcp.perturb.outputs import Output
 from wcp.perturb.searches import SEARCHES, Search
 from wcp.perturb.spaces import (
     Perturbation,
@@ -23,62 +26,85 @@ from wcp.perturb.spaces import (
     resize_each,
 )
 
+# What the plain formula takes for a setting that is not given.
 INPUT_RADIUS = Relative(0.3)
 WEIGHT_RADIUS = Relative(0.003, harm=0.1)
 DROP_RATIO = 0.02
+ENTROPY = 0.3
+
 ADVERSARIAL_RADIUS = Relative(0.1)
 IGNORED_TARGET = -100  # as in F.cross_entropy
 
 Part = TypeVar("Part")
-# A bound call, its worst case, and the loss as a function of the output under that.
-_Found = tuple[Call, Perturbation, Callable[[Tensor], Tensor]]
+_Score = Callable[[Tensor], Tensor]  # the loss, as a function of the perturbed output
+_Found = tuple[Call, Perturbation, _Score]
 
 
 class PerturbationLoss(nn.Module, ABC):
     """Finds a worst case in a clean pass, then scores the model under it."""
 
-    def __init__(self, epsilon: Radius, divergence: str | Divergence, share_dropout: bool) -> None:
+    def __init__(
+        self,
+        epsilon: Radius,
+        divergence: str | Divergence,
+        share_dropout: bool,
+        input: str | None,
+        output: Output,
+    ) -> None:
         super().__init__()
         self.epsilon = check_radius("epsilon", epsilon)
         self.divergence = _choose("divergence", divergence, DIVERGENCES)
-        self.share_dropout = share_dropout
+        self.share_dropout, self.input, self.output = share_dropout, input, output
 
     def forward(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
         """The loss of `model(*args, **kwargs)`."""
         wanted = torch.is_grad_enabled()
-        with torch.inference_mode(False), torch.enable_grad():
-            call, worst, score = self._find(model, gather_arguments(args, kwargs))
-            with (
-                torch.set_grad_enabled(wanted),
-                call.run(worst, same_dropout=self.share_dropout) as output,
-            ):
-                del worst  # as large as the model, and already added to its weights
-                loss = score(output)
-                call.accumulate(loss, output)
+        call, worst, score = self._found(model, args, kwargs)
+        with (
+            torch.inference_mode(False),
+            torch.set_grad_enabled(wanted),
+            call.run(worst, same_dropout=self.share_dropout) as output,
+        ):
+            del worst  # as large as the model, and already added to its weights
+            loss = score(output)
+            call.accumulate(loss, output)
         return call.hand_on(loss)
 
     def perturbation(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Perturbation:
         """The worst case that a call with the same arguments would apply."""
+        return self._found(model, args, kwargs)[1]
+
+    def _found(self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Found:
+        learning = torch.is_grad_enabled()
         with torch.inference_mode(False), torch.enable_grad():
-            return self._find(model, gather_arguments(args, kwargs))[1]
+            return self._find(unwrapped(model), Arguments(args, kwargs), learning)
 
     @abstractmethod
-    def _find(self, model: nn.Module, arguments: Arguments) -> _Found: ...
+    def _find(self, model: nn.Module, arguments: Arguments, learning: bool) -> _Found: ...
 
-    def _bind(self, model: nn.Module, arguments: Arguments, probes: bool = False) -> Call:
+    def _bind(
+        self, model: nn.Module, arguments: Arguments, probes: bool = False, steered: bool = False
+    ) -> Call:
         return Call(
             model,
-            arguments,
+            arguments.suited_to(model),
             self.divergence,
+            input=self.input,
+            output=self.output,
             perturbs_input=bool(self.epsilon),
             replays_dropout=probes or self.share_dropout,
+            renormalises=steered,
         )
 
 
 class WCPLoss(PerturbationLoss):
     """Worst-case perturbations of inputs, weights and connections, with entropy minimisation.
 
-    It needs no labels: `loss = F.cross_entropy(model(x), y) + WCPLoss()(model, x_any)`.
+    It needs no labels: `loss = F.cross_entropy(model(x), y) + regularizer(model, x_any)`.
+
+    Left alone, it steers itself: it waits until the model has learnt its labels, sizes its radius
+    by the harm that it does, and keeps the classes from merging. So make it once, outside the
+    loop. Naming `epsilon`, `entropy` or `balance` gives the papers' plain formula instead.
     A size or weight of 0 switches its part off.
 
     Args:
@@ -88,75 +114,101 @@ class WCPLoss(PerturbationLoss):
         drop_layers: Names of modules or parameters. By default, the middle weight matrix.
         entropy: Weight of the clean predictions' mean entropy. Regression has none.
         balance: Weight of KL(mean prediction ‖ `class_prior`).
-        class_prior: The classes' shares in the unlabeled data; equal by default.
+        class_prior: The classes' shares in the unlabeled data. Steering learns them if they are
+            not given; `balance` takes them to be equal.
         divergence: "kl" for classes, "bernoulli" for sigmoid outputs, "squared" for regression.
         search: For the additive parts: "shared", "power", "random", "released" or a `Search`.
         mask: For the connections: "shared", "spectral", "random" or a `MaskSearch`.
         share_dropout: Whether the perturbed pass repeats the clean pass's dropout masks.
+        steer: True steers whatever is named, which then stays as given; False never steers.
+        input: The name of the tensor to perturb, where the batch has several that could be meant.
+        output: Where the model's result holds the logits: a name, a place or a function of it.
     """
 
     class_prior: Tensor | None
 
     def __init__(
         self,
-        epsilon: Radius = INPUT_RADIUS,
+        epsilon: Radius | None = None,
         *,
-        weight_epsilon: Radius = WEIGHT_RADIUS,
-        drop_ratio: float = DROP_RATIO,
+        weight_epsilon: Radius | None = None,
+        drop_ratio: float | None = None,
         drop_layers: str | Sequence[str] | None = None,
-        entropy: float = 0.3,
-        balance: float = 0.0,
+        entropy: float | None = None,
+        balance: float | None = None,
         class_prior: Sequence[float] | Tensor | None = None,
         divergence: str | Divergence = "kl",
         search: str | Search = "shared",
         mask: str | MaskSearch = "shared",
         share_dropout: bool = False,
+        steer: bool | None = None,
+        input: str | None = None,
+        output: Output = None,
     ) -> None:
-        super().__init__(epsilon, divergence, share_dropout)
-        if not 0 <= drop_ratio <= 1:
-            raise ValueError(f"drop_ratio must be between 0 and 1; got {drop_ratio}.")
-        if not (0 <= entropy < math.inf and 0 <= balance < math.inf):
-            raise ValueError(f"entropy and balance must be zero or more; got {entropy}, {balance}.")
-        if balance and not isinstance(self.divergence, KL):
-            raise ValueError("balance needs classes that exclude each other: divergence='kl'.")
-        self.weight_epsilon = check_radius("weight_epsilon", weight_epsilon)
-        self.drop_ratio = drop_ratio
+        super().__init__(_or(epsilon, INPUT_RADIUS), divergence, share_dropout, input, output)
+        has_classes = isinstance(self.divergence, OverClasses)
+        if steer and not has_classes:
+            raise ValueError("steer needs classes: divergence='kl' or 'bernoulli'.")
+        steered = _or(steer, has_classes and (epsilon, entropy, balance) == (None, None, None))
+        self.steering = steering.Steering() if steered else None
+        self._unnamed = {"epsilon"} if epsilon is None else set()
+        self._unnamed |= {"entropy"} if entropy is None else set()
+
+        drops = not steered or drop_layers is not None or mask != "shared"
+        self.drop_ratio = _or(drop_ratio, DROP_RATIO if drops else 0.0)
         self.drop_layers = [drop_layers] if isinstance(drop_layers, str) else drop_layers
-        self.entropy, self.balance = entropy, balance
+        weight_epsilon = _or(weight_epsilon, 0.0 if steered else WEIGHT_RADIUS)
+        self.weight_epsilon = check_radius("weight_epsilon", weight_epsilon)
+        self.entropy = _or(entropy, 0.0 if steered else self._PLAIN_ENTROPY)
+        self.balance = _or(balance, 0.0)
+        if not 0 <= self.drop_ratio <= 1:
+            raise ValueError(f"drop_ratio must be between 0 and 1; got {drop_ratio}.")
+        if not (0 <= self.entropy < math.inf and 0 <= self.balance < math.inf):
+            raise ValueError(f"entropy and balance must be zero or more; got {entropy}, {balance}.")
+        if self.balance and not isinstance(self.divergence, KL):
+            raise ValueError("balance needs classes that exclude each other: divergence='kl'.")
         self.register_buffer("class_prior", _shares(class_prior))
         self.search = _choose("search", search, SEARCHES)
         self.mask = _choose("mask", mask, MASKS)
 
-    def _find(self, model: nn.Module, arguments: Arguments) -> _Found:
+    _PLAIN_ENTROPY = ENTROPY
+
+    def _find(self, model: nn.Module, arguments: Arguments, learning: bool) -> _Found:
         probes = self.search.probes or self.mask.probes
-        call = self._bind(model, arguments, probes)
+        call = self._bind(model, arguments, probes, self.steering is not None)
         dropped = call.weights.select(self.drop_layers) if self.drop_ratio else []
         with call.run(Perturbation()) as output:
+            epsilon, score = self.epsilon, lambda moved: call.mean(call.divergence_at(moved))
             entropy = self.divergence.entropy(output) if self.entropy else None
-            steered = entropy is not None
+            follows_entropy = entropy is not None
             terms = output.new_zeros(())
             if entropy is not None:
                 terms = terms + self.entropy * call.mean(entropy)
             if self.balance:
                 terms = terms + self.balance * self._imbalance(call, output)
+            if self.steering is not None:
+                course = self.steering.course(call, self._prior(output), learning)
+                epsilon = Relative(course.radius) if "epsilon" in self._unnamed else epsilon
+                score = partial(course.score, sharpens="entropy" in self._unnamed)
+                terms = terms * course.weight
             start = call.accumulate(
-                terms, output, at_input=steered, keep_graph=probes or not steered
+                terms, output, at_input=follows_entropy, keep_graph=probes or not follows_entropy
             )
 
-            sizes = self.epsilon, self.weight_epsilon, dropped, self.drop_ratio
-            steering = start if steered else None
-            clean = CleanPass(call, output, *sizes, keep_graph=probes, steering=steering)
-            worst = self.search(clean) if self.epsilon or clean.shifted else Perturbation()
+            sizes = epsilon, self.weight_epsilon, dropped, self.drop_ratio
+            clean = CleanPass(
+                call, output, *sizes, probes, start if follows_entropy else None, learning
+            )
+            worst = self.search(clean) if epsilon or clean.shifted else Perturbation()
             scores = self.mask(clean) if dropped else {}
             worst.keep = {name: keep_mask(score, self.drop_ratio) for name, score in scores.items()}
 
         settled = terms.detach()
-        return call, worst, lambda moved: call.mean(call.divergence_at(moved)) + settled
+        return call, worst, lambda moved: score(moved) + settled
 
     def per_example(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
         """The divergence that the worst case causes in each prediction, without a gradient."""
-        with torch.inference_mode(False), torch.enable_grad():
-            call, worst, _ = self._find(model, gather_arguments(args, kwargs))
+        call, worst, _ = self._found(model, args, kwargs)
         with torch.no_grad(), call.run(worst, same_dropout=self.share_dropout) as output:
             return call.without_padding(call.divergence_at(output))
 
@@ -164,31 +216,41 @@ class WCPLoss(PerturbationLoss):
         classes = logits.shape[-1]
         totals = call.without_padding(logits.softmax(-1)).reshape(-1, classes).sum(0)
         mix = (totals / totals.sum().clamp_min(1)).clamp_min(1e-12)
-        if self.class_prior is None:
-            return (mix * (mix * classes).log()).sum()
-        if len(self.class_prior) != classes:
+        prior = self._prior(logits)
+        return (mix * (mix * classes if prior is None else mix / prior).log()).sum()
+
+    def _prior(self, logits: Tensor) -> Tensor | None:
+        if self.class_prior is None or not isinstance(self.divergence, KL):
+            return None
+        if len(self.class_prior) != logits.shape[-1]:
             raise ValueError(
-                f"class_prior has {len(self.class_prior)} classes; the model has {classes}."
+                f"class_prior has {len(self.class_prior)} classes; "
+                f"the model has {logits.shape[-1]}."
             )
-        return (mix * (mix / self.class_prior.to(mix)).log()).sum()
+        return self.class_prior.to(logits)
 
 
 class VATLoss(WCPLoss):
-    """Virtual adversarial training: `WCPLoss` on the inputs alone.
+    """Virtual adversarial training: `WCPLoss` on the inputs alone. It steers itself likewise.
 
     `entropy=1` gives the paper's VAT with entropy minimisation, and `search="power"` its search.
     """
 
+    _PLAIN_ENTROPY = 0.0
+
     def __init__(
         self,
-        epsilon: Radius = INPUT_RADIUS,
+        epsilon: Radius | None = None,
         *,
-        entropy: float = 0.0,
-        balance: float = 0.0,
+        entropy: float | None = None,
+        balance: float | None = None,
         class_prior: Sequence[float] | Tensor | None = None,
         divergence: str | Divergence = "kl",
         search: str | Search = "shared",
         share_dropout: bool = False,
+        steer: bool | None = None,
+        input: str | None = None,
+        output: Output = None,
     ) -> None:
         super().__init__(
             epsilon,
@@ -200,6 +262,9 @@ class VATLoss(WCPLoss):
             divergence=divergence,
             search=search,
             share_dropout=share_dropout,
+            steer=steer,
+            input=input,
+            output=output,
         )
 
 
@@ -212,6 +277,7 @@ class AdversarialLoss(PerturbationLoss):
     Args:
         epsilon: Radius per example in `norm`. `Relative` gives both norms the same L2 length.
         norm: "l2", or "linf" for the fast gradient sign method.
+        ignore_index: The target of predictions that do not count, such as void pixels.
     """
 
     def __init__(
@@ -221,32 +287,46 @@ class AdversarialLoss(PerturbationLoss):
         norm: str = "l2",
         divergence: str | Divergence = "kl",
         share_dropout: bool = False,
+        ignore_index: int = IGNORED_TARGET,
+        input: str | None = None,
+        output: Output = None,
     ) -> None:
-        super().__init__(epsilon, divergence, share_dropout)
+        super().__init__(epsilon, divergence, share_dropout, input, output)
         if norm not in ("l2", "linf"):
             raise ValueError(f"norm must be 'l2' or 'linf'; got {norm!r}.")
         if isinstance(epsilon, Relative) and epsilon.harm is not None:
             raise ValueError("harm bounds a divergence, which AdversarialLoss does not measure.")
-        self.norm = norm
+        self.norm, self.ignore_index = norm, ignore_index
 
-    def _find(self, model: nn.Module, arguments: Arguments) -> _Found:
-        given = arguments.pop("labels" if "labels" in arguments else 1, None)
+    def _find(self, model: nn.Module, arguments: Arguments, learning: bool) -> _Found:
+        arguments, given = _without_targets(model, arguments)
         call = self._bind(model, arguments)
         with call.run(Perturbation()) as output:
             target = self.divergence.decide(output.detach()) if given is None else given.clone()
+            void = self._void(target)
+            if void is not None:
+                target = target.masked_fill(void, 0)
 
             def score(moved: Tensor) -> Tensor:
                 losses = self.divergence.supervised(moved, target)
-                if target.is_floating_point() or not isinstance(self.divergence, KL):
+                if void is None:
                     return call.mean(losses)
-                counted = call.mean((target != IGNORED_TARGET).to(losses.dtype))
-                return call.mean(losses) / counted.clamp_min(1e-12)
+                counts = ~void.reshape_as(losses)
+                counted = call.mean(counts.to(losses.dtype)).clamp_min(1e-12)
+                return call.mean(losses.where(counts, 0)) / counted
 
             if call.input.offset is None or not output.requires_grad:
                 return call, Perturbation(), score
             (cotangent,) = torch.autograd.grad(score(output), output)
             (gradient,) = call.pull_back(output, cotangent, [call.input.offset], keep_graph=False)
         return call, Perturbation(self._sized(call, call.input.without_padding(gradient))), score
+
+    def _void(self, target: Tensor) -> Tensor | None:
+        """Where the targets do not count; None if every value is a real one."""
+        soft = isinstance(self.divergence, KL) and target.is_floating_point()
+        if soft or not isinstance(self.divergence, OverClasses):
+            return None
+        return target.long() == self.ignore_index
 
     def _sized(self, call: Call, gradient: Tensor) -> Tensor:
         direction = gradient.sign() if self.norm == "linf" else gradient
@@ -257,6 +337,21 @@ class AdversarialLoss(PerturbationLoss):
             if self.norm == "linf"
             else resize_each(direction, self.epsilon)
         )
+
+
+def _without_targets(model: nn.Module, arguments: Arguments) -> tuple[Arguments, Tensor | None]:
+    """The model's own arguments, and the targets: `labels`, or else the second argument."""
+    positional, keywords = arguments.suited_to(model)
+    if "labels" in keywords:
+        rest = {name: value for name, value in keywords.items() if name != "labels"}
+        return Arguments(positional, rest), keywords["labels"]
+    if len(positional) > 1:
+        return Arguments((positional[0], *positional[2:]), keywords), positional[1]
+    return arguments, arguments.tensors().get((0, "labels"))
+
+
+def _or(given: Part | None, default: Part) -> Part:
+    return default if given is None else given
 
 
 def _choose(kind: str, choice: str | Part, known: Mapping[str, Callable[[], Part]]) -> Part:

@@ -68,7 +68,8 @@ class SpectralMask(MaskSearch):
             duals = {n: duals[n].iterated((w * products[n]).flatten()) for n, w in weights.items()}
         for name, weight in weights.items():
             count = dropped_count(clean.drop_ratio, weight.numel())
-            self.duals[name] = duals[name].descended(count, self.rate)
+            if clean.learning:
+                self.duals[name] = duals[name].descended(count, self.rate)
         return {name: duals[name].scores().view(w.shape) for name, w in weights.items()}
 
     def _dual(self, name: str, weight: Tensor) -> spectral.Dual:

@@ -6,16 +6,20 @@ from contextlib import contextmanager
 from typing import Any
 
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 
+from wcp.perturb.private import private
 from wcp.perturb.spaces import Perturbation, at_least_float32
 
-_Slot = tuple[dict[str, Any], str]
+_Slot = tuple[nn.Module, str, str]  # a module, one of its tables, and a key in that
 
 
 class Weights:
     """A model's tensors, with one detached leaf per trainable parameter to collect gradients."""
 
     def __init__(self, model: nn.Module) -> None:
+        self.modules: list[nn.Module] = []
+        self.lazy = False  # whether a layer still waits for its first input to get its size
         self.parameters: dict[str, Tensor] = {}
         self._aliases: dict[str, str] = {}
         self._parameter_slots: list[tuple[_Slot, str]] = []
@@ -23,18 +27,16 @@ class Weights:
         first_names: dict[int, str] = {}  # a tied parameter goes by the first of its names
         tables = set()
         for prefix, module in model.named_modules():
-            for key, parameter in module._parameters.items():
-                if parameter is None:
-                    continue
+            self.modules.append(module)
+            for key, parameter in self._sized(module._parameters):
                 alias = f"{prefix}.{key}" if prefix else key
                 name = self._aliases[alias] = first_names.setdefault(id(parameter), alias)
                 self.parameters[name] = parameter
-                self._parameter_slots.append(((module._parameters, key), name))
+                self._parameter_slots.append(((module, "_parameters", key), name))
                 if isinstance(module, nn.Embedding | nn.EmbeddingBag):
                     tables.add(name)
-            for key, buffer in module._buffers.items():
-                if buffer is not None:
-                    self._buffer_slots.append(((module._buffers, key), buffer))
+            for key, buffer in self._sized(module._buffers):
+                self._buffer_slots.append(((module, "_buffers", key), buffer))
 
         self.leaves = {
             name: parameter.detach().requires_grad_()
@@ -47,6 +49,13 @@ class Weights:
             for name, leaf in self.leaves.items()
             if leaf.ndim > 1 and name not in tables
         }
+
+    def _sized(self, table: dict[str, Any]) -> Iterator[tuple[str, Tensor]]:
+        for key, tensor in list(table.items()):
+            if is_lazy(tensor):
+                self.lazy = True
+            elif tensor is not None:
+                yield key, tensor
 
     def select(self, layers: Sequence[str] | None) -> list[str]:
         """The weight matrices in the named modules or parameters; by default, the middle one."""
@@ -71,7 +80,7 @@ class Weights:
 
     @contextmanager
     def substituted(self, perturbation: Perturbation, precise: bool = False) -> Iterator[None]:
-        """Let the model see perturbed stand-ins and copies of its buffers.
+        """Let the model, in this thread, see perturbed stand-ins and copies of its buffers.
 
         `torch.func.functional_call` would restore the model as soon as the forward pass ends,
         but a checkpointed block runs again in the backward pass and must see the same weights.
@@ -87,19 +96,13 @@ class Weights:
         stand_ins = [(slot, values[name]) for slot, name in self._parameter_slots]
         for slot, buffer in self._buffer_slots:
             stand_ins.append((slot, (widened(buffer) if precise else buffer).clone()))
-        originals = [((table, key), table[key]) for (table, key), _ in stand_ins]
-        try:
-            _fill(stand_ins)
+        tables = [(m, t) for m in self.modules for t in ("_parameters", "_buffers") if vars(m)[t]]
+        with private(tables):
+            for (module, table, key), value in stand_ins:
+                vars(module)[table][key] = value
             yield
-        finally:
-            _fill(originals)
 
 
 def widened(tensor: Tensor) -> Tensor:
     """Half precision as float32; anything else as it is."""
     return at_least_float32(tensor) if tensor.is_floating_point() else tensor
-
-
-def _fill(slots: list[tuple[_Slot, Tensor]]) -> None:
-    for (table, key), value in slots:
-        table[key] = value

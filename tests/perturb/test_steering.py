@@ -1,0 +1,216 @@
+"""The losses when they are given no settings."""
+
+import copy
+import io
+import pickle
+
+import pytest
+import safetensors.torch
+import torch
+import torch.nn.functional as F
+from helpers import kl, small_mlp
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.datasets import load_digits
+from torch import nn
+
+from wcp import Relative, VATLoss, WCPLoss
+from wcp.perturb.steering import _State
+
+both_losses = pytest.mark.parametrize("make", [WCPLoss, VATLoss])
+
+
+def state_of(loss, classes=3):
+    return _State.of(loss.state_dict()["steering._extra_state"], classes)
+
+
+def sure_model(norm=False):
+    model = small_mlp(norm, activation=nn.ReLU).double()
+    model[-1].weight.data *= 30
+    return model
+
+
+def batches(count, rows=32):
+    return torch.randn(count, rows, 5, generator=torch.Generator().manual_seed(0)).double()
+
+
+def warmed(loss, model):
+    for x in batches(30):
+        model(2 * x + 1)
+        loss(model, x)
+    return loss
+
+
+def trained(x, y, known, make, norm, steps=300):
+    torch.manual_seed(0)
+    sizes = (x.shape[1], 64, 64, int(y.max()) + 1)
+    model, loss = small_mlp(norm, sizes=sizes, activation=nn.ReLU), make and make()
+    optimizer = torch.optim.Adam(model.parameters(), 5e-3, fused=True)
+    for _ in range(steps):
+        optimizer.zero_grad()
+        unlabeled = loss(model, x[torch.randint(len(x), (128,))]) if loss else 0
+        (F.cross_entropy(model(x[known]), y[known]) + unlabeled).backward()
+        optimizer.step()
+    return model.eval()(x).argmax(1)
+
+
+@pytest.mark.parametrize(("make", "norm"), [(WCPLoss, False), (VATLoss, True)])
+def test_it_helps_in_a_plain_loop_and_keeps_every_class(make, norm):
+    x, y = map(torch.tensor, load_digits(return_X_y=True))
+    alone, helped = (trained(x.float(), y, range(30), loss, norm) for loss in (None, make))
+    assert (helped != y).sum() < 0.7 * (alone != y).sum()
+    assert helped.bincount(minlength=10).min() > len(y) / 20
+
+
+@pytest.mark.parametrize("norm", [False, True])
+def test_equal_labels_do_not_force_equal_shares_on_a_skewed_pool(norm):
+    y = (torch.arange(2000) % 20 == 0).long()
+    x = torch.randn(2000, 6) + 2 * y[:, None]
+    known = torch.cat([(y == code).nonzero()[:8, 0] for code in (0, 1)])
+    guesses = trained(x, y, known, WCPLoss, norm)
+    assert 0.04 < guesses.float().mean() < 0.08
+    assert guesses[y == 1].float().mean() > 0.9
+
+
+def test_the_gradient_is_that_of_the_documented_formula():
+    model, x = sure_model(), batches(1)[0]
+    loss = warmed(WCPLoss(), model)
+    state = state_of(loss)
+    clean, moved = model(x).detach(), model(x + loss.perturbation(model, x).inputs)
+    anchor, recent = (F.normalize(mix[0] + 0.01 / 3, 1, 0) for mix in (state.anchor, state.recent))
+    batch = moved.softmax(1).mean(0)
+    mix = recent + (batch - batch.detach())
+    entropy = torch.distributions.Categorical(logits=moved).entropy().mean()
+    weight = 0.1 * state.confidence**3 / (1 + (state.experience / 300) ** 2)
+    plain = weight * (kl(clean, moved) + 0.2 * entropy + 0.5 * anchor @ (anchor / mix).log())
+    ours = loss(model, x)
+    assert state.confidence > 0.3
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(v, [*model.parameters()]) for v in (ours, plain))
+    )
+
+
+@both_losses
+def test_it_waits_for_a_model_that_knows_nothing_but_has_a_gradient_at_once(make):
+    model, loss = small_mlp().double(), make()
+    values = [loss(model, x) for x in batches(50)]
+    assert 0 < min(values) <= max(values) < 1e-4
+    assert torch.autograd.grad(values[0], model[0].weight)[0].any()
+
+
+@pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
+def test_the_radius_settles_where_it_does_the_harm_aimed_at(scale):
+    model, loss, x = nn.Linear(5, 3, bias=False).double(), VATLoss(), scale * batches(1, 2000)[0]
+    model.weight.data *= 100 / scale
+    for _ in range(150):
+        loss(model, x)
+    mix = model(x).softmax(1).mean(0).detach()
+    aim = -0.15 * (mix @ mix.log()).item()
+    assert loss.per_example(model, x).mean().item() == pytest.approx(aim, rel=0.02)
+
+
+@pytest.mark.parametrize("affine", [True, False])
+def test_batchnorm_gives_the_values_of_eval_mode_and_ignores_the_weights_scale(affine):
+    model, x = sure_model(norm=True), batches(1)[0]
+    model[1] = nn.BatchNorm1d(8, affine=affine).double()
+    loss = warmed(VATLoss(), model)
+    shipped = copy.deepcopy(model).eval()
+    clean, moved = shipped(x), shipped(x + loss.perturbation(model, x).inputs)
+    torch.testing.assert_close(loss.per_example(model, x).mean(), kl(clean, moved))
+    (gradient,) = torch.autograd.grad(loss(model, x), model[0].weight)
+    assert F.cosine_similarity(gradient, model[0].weight).abs().max() < 1e-3
+
+
+@both_losses
+@pytest.mark.parametrize("stop", [0, 7])
+def test_it_resumes_exactly(make, stop):
+    model, whole, resumed = sure_model(norm=True), make(), make()
+    for x in batches(stop):
+        whole(model, x)
+    resumed.load_state_dict(safetensors.torch.load(safetensors.torch.save(whole.state_dict())))
+    twins = resumed, copy.deepcopy(whole), pickle.loads(pickle.dumps(whole))
+    other = copy.deepcopy(model)
+    for x in batches(5):
+        assert [twin(other, x) for twin in twins] == [whole(model, x)] * 3
+
+
+def test_a_state_dict_from_before_steering_loads():
+    stored = io.BytesIO()
+    torch.save(nn.ModuleList([WCPLoss(steer=False)]).state_dict(), stored)
+    holder = nn.ModuleList([warmed(WCPLoss(), sure_model())])
+    holder.load_state_dict(torch.load(io.BytesIO(stored.getvalue())))
+    assert state_of(holder[0]).calls == 0
+
+
+def test_only_a_training_call_moves_the_state():
+    model, x = sure_model(), batches(1)[0]
+    loss = warmed(WCPLoss(mask="spectral"), model)
+    before, other = copy.deepcopy(loss.state_dict()), small_mlp(sizes=(5, 8, 6, 7)).double()
+    for mode in (torch.no_grad, torch.inference_mode):
+        with mode():
+            assert loss(model, x) > 0
+            loss(other, x)
+    torch.testing.assert_close(loss.state_dict(), before, rtol=0, atol=0)
+    loss.perturbation(model, x), loss.per_example(model, x), loss(model, x * torch.nan)
+    assert state_of(loss).calls == 30
+    assert loss(model, x).isfinite()
+    assert state_of(loss).calls == 31
+
+
+def test_each_model_has_its_own_state_whatever_wraps_it():
+    first, second, x = sure_model(), sure_model(), batches(1)[0]
+    loss = warmed(WCPLoss(), first)
+    assert loss(second, x) == WCPLoss()(second, x)
+    loss(nn.Sequential(nn.Identity(), first), x)
+    assert state_of(loss).calls == 31
+
+
+@pytest.mark.parametrize("named", [{"epsilon": Relative(0.3)}, {"entropy": 0.3}, {"balance": 0}])
+def test_naming_a_term_gives_the_plain_formula(named):
+    model, x = sure_model(), batches(1)[0]
+    sizes = {"weight_epsilon": Relative(0.003, harm=0.1), "drop_ratio": 0.02}
+    spelled_out = WCPLoss(Relative(0.3), entropy=0.3, balance=0, **sizes)
+    assert WCPLoss(**named)(model, x) == spelled_out(model, x)
+    assert not WCPLoss(**named).state_dict()
+
+
+def test_what_is_named_stays_as_given_under_steering():
+    model, x = sure_model(), batches(1)[0]
+    loss = warmed(WCPLoss(0.7, weight_epsilon=0.2, drop_ratio=0.25, steer=True), model)
+    worst = loss.perturbation(model, x)
+    assert worst.inputs.norm(dim=1).tolist() == pytest.approx([0.7] * len(x))
+    assert torch.cat([w.flatten() for w in worst.weights.values()]).norm() == pytest.approx(0.2)
+    assert worst.keep["2.weight"].mean() == 0.75
+
+
+def test_known_shares_are_the_anchor():
+    model, x, shares = nn.Linear(5, 3).double(), batches(1, 500)[0], [0.7, 0.2, 0.1]
+    model.weight.data *= 5
+    loss, optimizer = VATLoss(class_prior=shares), torch.optim.Adam(model.parameters(), 0.1)
+    for _ in range(200):
+        optimizer.zero_grad()
+        loss(model, x).backward()
+        optimizer.step()
+    assert model(x).softmax(1).mean(0).tolist() == pytest.approx(shares, abs=0.1)
+
+
+@given(
+    st.integers(0, 99),
+    st.sampled_from([(1,), (7,), (3, 4)]),
+    st.sampled_from([("kl", 2), ("kl", 40), ("bernoulli", 1), ("bernoulli", 6)]),
+    st.sampled_from([0.0, 1.0, 1e4]),
+    st.booleans(),
+)
+def test_the_loss_and_its_state_stay_sound(seed, shape, family, gain, autocast):
+    torch.manual_seed(seed)
+    model, loss = small_mlp(sizes=(5, 8, family[1])), WCPLoss(divergence=family[0])
+    model[-1].weight.data *= gain
+    for x in torch.randn(4, *shape, 5):
+        with torch.autocast("cpu", enabled=autocast):
+            value = loss(model, x)
+        assert -1e-6 < value < torch.inf
+        assert all(g.isfinite().all() for g in torch.autograd.grad(value, [*model.parameters()]))
+    state = state_of(loss, family[1] if family[0] == "kl" else 2)
+    assert state.calls == 4
+    torch.testing.assert_close(state.anchor.sum(1), torch.ones(len(state.anchor)))
