@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wcp.data.benchmark_sets import DATA_SETS
-from wcp.data.labels import draw_labels, encode_labels
+from wcp.io.labels import draw_labels, encode_labels
+from wcp.reproduce.data_sets import DATA_SETS
 
 SHARED = Path(os.environ.get("WCP_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 DATA = SHARED / "data"

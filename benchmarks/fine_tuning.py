@@ -14,7 +14,7 @@ import transformers
 from common import DATA, hide, print_hardware, print_header, print_row, spread
 
 import wcp
-from wcp.recipes.defaults import ENCODERS
+from wcp.modalities.defaults import ENCODERS
 from wcp.training.runtime import Runtime
 
 SEEDS, CLASSES, STEPS = range(10, 14), 10, 200

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 from tasks import LABELS, for_peers, load
 
 from wcp import WCPClassifier
-from wcp.scoring import score
+from wcp.targets.scoring import score
 
 LABELS_ONLY = ["logistic", "forest", "SVM"]
 PEERS = [*LABELS_ONLY, "LabelSpreading", "SelfTraining", "Poisson"]

@@ -4,14 +4,14 @@ import torch
 from common import image_set, print_hardware, print_header, print_row, spread
 
 from wcp import PowerSearch, Relative, WCPLoss
-from wcp.data.augment import ImageViews
-from wcp.data.labels import draw_labels
-from wcp.models.convnet import convnet
+from wcp.io.labels import draw_labels
+from wcp.modalities.augment import ImageViews
+from wcp.networks.convnet import convnet
 from wcp.perturb import MaskSearch, Perturbation
 from wcp.perturb.spaces import joint_norm
-from wcp.recipes import Recipe, Schedule
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
+from wcp.training.recipe import Recipe, Schedule
 from wcp.training.runtime import Runtime
 
 BATCHES = 8

@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 import wcp
-from wcp.data.preparation import Preparation
+from wcp.modalities.base import Preparation
 
 LABELS = {
     "mnist": 100,

@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from wcp.data.sources import read
-    from wcp.errors import InputError, TrainingError
-    from wcp.estimator import WCPClassifier, load
+    from wcp.common.errors import InputError, TrainingError
+    from wcp.estimators import WCPClassifier, load
+    from wcp.io.sources import read
     from wcp.methods import Batch, Method, Task
     from wcp.perturb import (
         KL,
@@ -37,7 +37,7 @@ __all__ = [
 ]
 
 # Lightest first: a name is imported when it is used, so that the command starts without torch.
-_HOMES = ("errors", "perturb", "methods", "estimator", "data.sources")
+_HOMES = ("common.errors", "perturb", "methods", "estimators", "io.sources")
 
 
 def __getattr__(name: str) -> Any:

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from helpers import pets, write_shards
 
-from wcp.data.tables import open_table
+from wcp.io.tables import open_table
 
 QUICK = "--steps", 20
 

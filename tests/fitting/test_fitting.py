@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from sklearn.datasets import make_moons
 
 from wcp import InputError, WCPClassifier
-from wcp.fitting.class_mix import balanced, estimate_class_mix
+from wcp.common.options import seconds_in
+from wcp.fitting.blend import pool_weights
 from wcp.fitting.folds import assign_folds
-from wcp.fitting.graph import spread_labels
-from wcp.fitting.pooling import pool_weights
-from wcp.options import seconds_in
+from wcp.learners.graph import spread_labels
+from wcp.targets.class_mix import balanced, estimate_class_mix
 
 
 @given(st.lists(st.integers(1, 12), min_size=2, max_size=6))

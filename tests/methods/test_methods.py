@@ -6,11 +6,11 @@ import torch.nn.functional as F
 from helpers import blobs, small_mlp
 
 from wcp import Batch, InputError, Task
-from wcp.data.augment import noisy_rows
 from wcp.methods import METHODS, make_method
-from wcp.recipes import Recipe, Schedule
+from wcp.modalities.augment import noisy_rows
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
+from wcp.training.recipe import Recipe, Schedule
 from wcp.training.runtime import Runtime
 
 

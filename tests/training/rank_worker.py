@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from helpers import blobs, small_mlp
 
 from wcp import VATLoss
-from wcp.recipes import Recipe, Schedule
 from wcp.training import ranks
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
+from wcp.training.recipe import Recipe, Schedule
 from wcp.training.runtime import Runtime
 
 X, y, truth = map(torch.tensor, blobs())

@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 from torch import nn
 
 from wcp import InputError, TrainingError
-from wcp.data.augment import ImageViews
-from wcp.models.convnet import convnet
-from wcp.recipes import Recipe, Schedule
+from wcp.modalities.augment import ImageViews
+from wcp.networks.convnet import convnet
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer
+from wcp.training.recipe import Recipe, Schedule
 from wcp.training.runtime import Runtime
 
 CPU = Runtime(torch.device("cpu"), False)

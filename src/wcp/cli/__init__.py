@@ -12,8 +12,8 @@ import typer
 
 from wcp.cli import demo, evaluate, export, predict, reproduce, suggest, train
 from wcp.cli.terminal import Notices, say
-from wcp.errors import TrainingError
-from wcp.progress import log, progress_bar
+from wcp.common.errors import TrainingError
+from wcp.common.progress import log, progress_bar
 
 app = typer.Typer(
     help="Learn from a few labels and a pile of unlabeled data.",

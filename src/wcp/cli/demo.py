@@ -19,7 +19,7 @@ def demo_errors(seed: int) -> dict[str, float]:
     from sklearn.model_selection import train_test_split
 
     from wcp import WCPClassifier
-    from wcp.data.labels import draw_labels
+    from wcp.io.labels import draw_labels
 
     digits, numbers = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(

@@ -7,8 +7,8 @@ import typer
 
 from wcp.cli import terminal
 from wcp.cli.terminal import say
-from wcp.files import require_present
-from wcp.run_files import require_finished
+from wcp.io.files import require_present
+from wcp.io.run_files import require_finished
 
 
 def evaluate(
@@ -25,8 +25,8 @@ def evaluate(
     require_finished(run)
     require_present(data)
     from wcp import load
-    from wcp.data.sources import gather, open_source
-    from wcp.scoring import score
+    from wcp.io.sources import gather, open_source
+    from wcp.targets.scoring import score
 
     classifier = load(run, model).set_params(device=device)
     X, y = gather([open_source(data, "test")], target or classifier.target_)

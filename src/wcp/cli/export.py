@@ -7,7 +7,7 @@ import typer
 
 from wcp.cli import terminal
 from wcp.cli.terminal import say
-from wcp.run_files import require_finished
+from wcp.io.run_files import require_finished
 
 
 def export(
@@ -23,7 +23,7 @@ def export(
     require_finished(run)
     terminal.claim(out, overwrite)
     from wcp import load
-    from wcp.export import companion_files
+    from wcp.run.export import companion_files
 
     for path in companion_files(out):
         terminal.claim(path, overwrite)

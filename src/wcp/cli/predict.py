@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
-from wcp.cli import sorting, terminal
+from wcp.cli import terminal
 from wcp.cli.terminal import say
-from wcp.errors import InputError
-from wcp.files import require_present
-from wcp.run_files import require_finished
+from wcp.common.errors import InputError
+from wcp.io.files import require_present
+from wcp.io.run_files import require_finished
+from wcp.labeling import sorting
 
 
 def predict(
@@ -51,11 +52,11 @@ def predict(
     import pandas as pd
 
     from wcp import load
-    from wcp.data.cells import spell
-    from wcp.data.labels import codes_of, is_unlabeled
-    from wcp.data.sheets import without_image_bytes
-    from wcp.data.sources import open_source, path_columns, with_kept_answers
-    from wcp.data.tables import write_changed, write_table
+    from wcp.io.cells import spell
+    from wcp.io.labels import codes_of, is_unlabeled
+    from wcp.io.sheets import without_image_bytes
+    from wcp.io.sources import open_source, path_columns, with_kept_answers
+    from wcp.io.tables import write_changed, write_table
 
     classifier = load(run, model).set_params(device=device)
     classes, mark = classifier.classes_, classifier.unlabeled

@@ -8,7 +8,7 @@ import typer
 
 from wcp.cli import terminal
 from wcp.cli.terminal import say
-from wcp.errors import InputError, nearest_hint
+from wcp.common.errors import InputError, nearest_hint
 
 
 class Variant(StrEnum):

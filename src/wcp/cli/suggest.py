@@ -5,12 +5,12 @@ from typing import Annotated
 
 import typer
 
-from wcp import limits
 from wcp.cli import terminal
 from wcp.cli.terminal import say
-from wcp.files import require_present
-from wcp.options import SUGGESTIONS
-from wcp.run_files import is_finished
+from wcp.common import limits
+from wcp.common.options import SUGGESTIONS
+from wcp.io.files import require_present
+from wcp.io.run_files import is_finished
 
 
 def suggest(
@@ -41,12 +41,12 @@ def suggest(
     if trained and len(paths) == 1:
         raise typer.BadParameter("Name the data after the run.")
     from wcp import WCPClassifier, load
-    from wcp.data.images import is_image
-    from wcp.data.labels import is_unlabeled
-    from wcp.data.sheets import GUESS
-    from wcp.data.sources import gather, open_source, sheet_of, with_kept_answers
-    from wcp.data.tables import write_table
-    from wcp.report import write_labeling_page
+    from wcp.io.images import is_image
+    from wcp.io.labels import is_unlabeled
+    from wcp.io.sheets import GUESS
+    from wcp.io.sources import gather, open_source, sheet_of, with_kept_answers
+    from wcp.io.tables import write_table
+    from wcp.run.report import write_labeling_page
 
     classifier = (
         load(paths[0], model) if trained else WCPClassifier(encoder=encoder, unlabeled=None)

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from wcp.errors import InputError
-from wcp.progress import metrics
+from wcp.common.errors import InputError
+from wcp.common.progress import metrics
 
 
 class _Events(logging.Handler):

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from wcp.errors import InputError
+from wcp.common.errors import InputError
 
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by wcp train.")]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a folder of images.")]

@@ -12,10 +12,10 @@ import typer
 from wcp.cli import terminal
 from wcp.cli.tensorboard import events_in
 from wcp.cli.terminal import say
-from wcp.errors import InputError
-from wcp.files import require_present, write_file
-from wcp.options import CHECKPOINT_EVERY, seconds_in
-from wcp.run_files import (
+from wcp.common.errors import InputError
+from wcp.common.options import CHECKPOINT_EVERY, seconds_in
+from wcp.io.files import require_present, write_file
+from wcp.io.run_files import (
     ANSWERS,
     DESCRIPTION,
     METRICS,
@@ -96,9 +96,9 @@ def train(
     if time is not None:
         seconds_in(time)
     from wcp import WCPClassifier
-    from wcp.data.labels import question_marks
-    from wcp.data.sheets import keep_answers
-    from wcp.data.sources import answers_in, gather, open_source
+    from wcp.io.labels import question_marks
+    from wcp.io.sheets import keep_answers
+    from wcp.io.sources import answers_in, gather, open_source
     from wcp.training import ranks
 
     mark = None if unlabeled == "blank" else unlabeled
@@ -170,7 +170,7 @@ def _claim_run(folder: Path, resume: bool, overwrite: bool) -> None:
 
 
 def _hide_labels(y: "pd.Series", count: int, mark: str | None, seed: int) -> "pd.Series":
-    from wcp.data.labels import draw_labels, encode_labels
+    from wcp.io.labels import draw_labels, encode_labels
 
     kept = draw_labels(encode_labels(y.to_numpy(), mark)[1], count, seed)
     return y.where(y.index.isin(kept), None)

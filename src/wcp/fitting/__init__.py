@@ -1,1 +1,1 @@
-"""From prepared arrays to a calibrated model, with the evidence for it."""
+"""From a pool and its learners to a calibrated blend, with the evidence for it."""

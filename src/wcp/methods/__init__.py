@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from wcp.errors import InputError
+from wcp.common.errors import InputError
+from wcp.common.plugins import look_up
 from wcp.methods.adversarial import Adversarial
 from wcp.methods.base import Batch, Method, Task
 from wcp.methods.fixmatch import FixMatch
@@ -15,7 +16,6 @@ from wcp.methods.temporal_ensembling import TemporalEnsembling
 from wcp.methods.vat import VAT, RandomDirections, VATEntropy
 from wcp.methods.wcp_match import WCPMatch
 from wcp.methods.worst_case import WCP
-from wcp.plugins import look_up
 
 __all__ = ["METHODS", "Batch", "Method", "Task", "make_method"]
 

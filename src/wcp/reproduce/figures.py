@@ -9,15 +9,15 @@ import torch
 from matplotlib.figure import Figure
 from torch import nn
 
-from wcp.data.labels import draw_labels
-from wcp.files import replacing, write_file
-from wcp.models.mlp import mlp
+from wcp.common.progress import log
+from wcp.io.files import replacing, write_file
+from wcp.io.labels import draw_labels
+from wcp.networks.committee import mlp
 from wcp.perturb import PowerSearch, WCPLoss
-from wcp.progress import log
-from wcp.recipes import Recipe, Schedule
 from wcp.reproduce.protocol import Conditions
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
+from wcp.training.recipe import Recipe, Schedule
 from wcp.training.runtime import Runtime
 
 # The paper does not give its points; these yield its minima.

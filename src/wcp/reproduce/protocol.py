@@ -14,19 +14,19 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wcp.data.augment import ImageViews, noisy_rows
-from wcp.data.benchmark_sets import DATA_SETS, ImageSet
-from wcp.data.labels import draw_labels
-from wcp.data.whitening import fit_zca
-from wcp.files import write_file
-from wcp.fitting.class_mix import label_mix
-from wcp.fitting.job import Job
-from wcp.models.architectures import build_network
-from wcp.models.projection import Projection
-from wcp.plugins import look_up
-from wcp.progress import log
-from wcp.recipes.papers import Setup
+from wcp.common.plugins import look_up
+from wcp.common.progress import log
+from wcp.io.files import write_file
+from wcp.io.labels import draw_labels
+from wcp.learners.job import Job
+from wcp.modalities.augment import ImageViews, noisy_rows
+from wcp.networks.architectures import build_network
+from wcp.networks.projection import Projection
+from wcp.reproduce.data_sets import DATA_SETS, ImageSet
+from wcp.reproduce.papers import Setup
 from wcp.reproduce.tables import ALL, Row, Settings
+from wcp.reproduce.whitening import fit_zca
+from wcp.targets.class_mix import label_mix
 from wcp.training.batches import TrainingSet, apply
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from wcp.errors import InputError
-from wcp.files import write_file
+from wcp.common.errors import InputError
+from wcp.common.plugins import look_up
+from wcp.common.progress import log
+from wcp.io.files import write_file
 from wcp.methods import METHODS
-from wcp.plugins import look_up
-from wcp.progress import log
 from wcp.reproduce.protocol import Cell, Conditions
 from wcp.reproduce.tables import TABLES, Row
 

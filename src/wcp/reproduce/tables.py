@@ -4,10 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from wcp.models.cnn13 import layers_at
 from wcp.perturb import PowerSearch, Relative
-from wcp.recipes import papers
-from wcp.recipes.papers import Setup
+from wcp.reproduce import papers
+from wcp.reproduce.cnn13 import layers_at
+from wcp.reproduce.papers import Setup
 
 ALL = 0  # as a number of labels
 Settings = Mapping[str, Any]

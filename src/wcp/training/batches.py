@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from wcp.methods import Batch
-from wcp.recipes import Recipe
 from wcp.training import ranks
+from wcp.training.recipe import Recipe
 from wcp.training.runtime import seed_of
 
 # Larger data stays in host memory, or on disk if it is mapped, and travels batch by batch.

@@ -14,10 +14,10 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from wcp.errors import InputError
-from wcp.files import write_file
-from wcp.options import CHECKPOINT_EVERY
-from wcp.run_files import checkpoint_file, checkpoint_files
+from wcp.common.errors import InputError
+from wcp.common.options import CHECKPOINT_EVERY
+from wcp.io.files import write_file
+from wcp.io.run_files import checkpoint_file, checkpoint_files
 from wcp.training import ranks
 
 FORMAT = 1

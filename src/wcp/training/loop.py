@@ -9,14 +9,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from wcp.errors import TrainingError
+from wcp.common.errors import TrainingError
+from wcp.common.progress import advance, metrics
 from wcp.methods import Batch, Task, make_method
-from wcp.progress import advance, metrics
-from wcp.recipes import Recipe
 from wcp.training import ranks
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.compilation import Passes, compile_passes
+from wcp.training.recipe import Recipe
 from wcp.training.runtime import Runtime
 
 _HISTORY_POINTS = 100

@@ -10,7 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
-from wcp.errors import TrainingError
+from wcp.common.errors import TrainingError
 
 Number = TypeVar("Number", int, float)
 

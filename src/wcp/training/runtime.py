@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import torch
 
-from wcp.errors import InputError
+from wcp.common.errors import InputError
 
 # Compiling takes about a minute, which a GPU earns back within this many steps.
 _STEPS_WORTH_COMPILING = 10_000

@@ -1,0 +1,1 @@
+"""What every layer shares. Nothing heavy is imported, so the command starts at once."""

@@ -1,0 +1,14 @@
+"""The largest inputs that wcp takes. Beyond them it refuses at once."""
+
+from wcp.common.errors import InputError
+
+COLUMNS = 20_000
+CLASSES = 1_000
+CELLS = 2_000_000_000  # rows × features, held as float32
+IMAGE_PIXELS = 170_000_000
+SUGGESTIONS = 10_000
+
+
+def refuse_beyond(limit: int, count: int, what: str, remedy: str = "") -> None:
+    if count > limit:
+        raise InputError(f"There are {count:,} {what}; the limit is {limit:,}. {remedy}".strip())

@@ -1,0 +1,22 @@
+"""Methods, models and data sets from outside the package, named as `module:attribute`."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import TypeVar
+
+from wcp.common.errors import InputError, nearest_hint
+
+Found = TypeVar("Found")
+
+
+def look_up(kind: str, name: str, built_in: Mapping[str, Found]) -> Found:
+    """A built-in by its name, or an import. Only ever called with names that the user typed."""
+    if name in built_in:
+        return built_in[name]
+    if ":" not in name:
+        hint = nearest_hint(name, built_in) if built_in else "Name it as module:attribute."
+        raise InputError(f"There is no {kind} called {name!r}. {hint}")
+    try:
+        return pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"Cannot import the {kind} {name!r}: {error}") from error

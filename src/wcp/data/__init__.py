@@ -1,1 +1,0 @@
-"""Files to arrays: tables, images, text, benchmark sets, and augmentation."""

@@ -1,0 +1,49 @@
+"""The folder for results that can be computed again, and the embeddings kept in it."""
+
+import os
+import sqlite3
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from wcp.common.progress import log
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wcp"
+    folder = Path(os.environ.get("WCP_CACHE") or default)
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # embeddings reveal their texts
+    return folder
+
+
+class EmbeddingCache:
+    """Vectors by a digest of the encoder and the content."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+
+    def find(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
+        query = "SELECT vector FROM vectors WHERE key = ?"
+        rows = ((key, self._database.execute(query, (key,)).fetchone()) for key in keys)
+        return {key: np.frombuffer(row[0], np.float32) for key, row in rows if row}
+
+    def add(self, vectors: Mapping[bytes, np.ndarray]) -> None:
+        with self._database:
+            rows = [(key, vector.tobytes()) for key, vector in vectors.items()]
+            self._database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+
+
+@contextmanager
+def embedding_cache() -> Iterator[EmbeddingCache]:
+    try:
+        database = sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=60)
+        database.execute("PRAGMA journal_mode = WAL")
+        database.execute("PRAGMA synchronous = NORMAL")
+    except (OSError, sqlite3.Error) as error:
+        log.warning(f"Embeddings will not be cached ({error}). Set WCP_CACHE to another folder.")
+        database = sqlite3.connect(":memory:")
+    with closing(database):
+        yield EmbeddingCache(database)

@@ -1,0 +1,202 @@
+"""CSV and its kin: read with every cell as it was spelled, and written safe for a spreadsheet."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from wcp.common import limits
+from wcp.common.errors import InputError
+from wcp.io.cells import TEXT, plain_numbers
+from wcp.io.layout import SAMPLE_ROWS, Changes, Layout, find_header, tidy
+
+_SEPARATORS = ("\t", ";", ",", "|")
+# What a spreadsheet would run as a formula. A leading apostrophe makes it text.
+_FORMULA = r"'*[=+\-@\t\r][\s\S]"
+_ESCAPED = f"^'({_FORMULA})"
+_SIGNED_NUMBER = r"[+-][\d.,]+(?:[eE][+-]?\d+)?%?"
+
+
+@dataclass
+class DelimitedFile:
+    """A file's `table`, and all that is needed to write the file again around it."""
+
+    table: pd.DataFrame
+    layout: Layout
+    top: list[list[str]]  # any title, and then the header
+    body: pd.DataFrame  # every row below the header, by its place in the file
+    separator: str
+    plain_utf8: bool
+
+    @classmethod
+    def read(cls, path: Path) -> "DelimitedFile":
+        encoding = encoding_of(path)
+        with path.open(encoding=encoding, newline="") as file:
+            lines = list(islice(file, SAMPLE_ROWS))
+        separator = _find_separator(lines)
+        sample = list(_rows(lines, separator))
+        header = find_header(sample, path)
+        width = max(len(row) for row in sample[header:])
+        limits.refuse_beyond(limits.COLUMNS, width, f"columns in {path}")
+
+        above = _rows(lines, separator)
+        top = [[re.sub(_ESCAPED, r"\1", cell) for cell in row] for row in islice(above, header + 1)]
+        body = _read_regular(path, encoding, separator, width, above.line_num)
+        if body is None:
+            body = _read_irregular(path, encoding, separator, width).iloc[len(top) :]
+        body.index = pd.RangeIndex(len(top), len(top) + len(body))
+        for place, column in body.items():
+            if _any_starts_with(column.array.__arrow_array__(), "'"):
+                body[place] = column.str.replace(_ESCAPED, r"\1", regex=True)
+        table, layout = tidy(body, top[-1], path)
+        table.attrs["separator"] = separator
+        return cls(table, layout, top, body, separator, encoding == "utf_8")
+
+    def write_with(self, changes: Changes, path: Path, separator: str) -> None:
+        top, body = [*self.top], self.body.copy(deep=False)
+        for name, place in self.layout.places_of(changes).items():
+            if place not in body:
+                top[-1] = [*top[-1], *[""] * (place - len(top[-1])), name]
+                body[place] = pd.Series(index=body.index, dtype=TEXT)
+            new = changes[name].astype(TEXT).set_axis(self.layout.rows[changes[name].index])
+            body[place] = body[place].mask(body.index.isin(new.index), new)
+        separator = separator if separator in _SEPARATORS else ","
+        # A spreadsheet takes a file for UTF-8 only if it starts with the byte order mark.
+        write_delimited(top, body, path, separator, marked=not self.plain_utf8)
+
+
+def encoding_of(path: Path) -> str:
+    guess = charset_normalizer.from_path(
+        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
+    ).best()
+    if guess is None:
+        raise InputError(
+            f"{path} is not a table in a known format or encoding. Save it as UTF-8 CSV."
+        )
+    return "utf_8_sig" if guess.encoding == "utf_8" and guess.bom else guess.encoding
+
+
+def _rows(lines: Iterable[str], separator: str) -> Any:
+    csv.field_size_limit(2**31 - 1)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _find_separator(lines: Sequence[str]) -> str:
+    def regularity(separator: str) -> tuple[float, int]:
+        if not any(separator in line for line in lines):
+            return 0, 1
+        widths = [len(row) for row in _rows(lines, separator) if any(map(str.strip, row))]
+        width, rows = (Counter(w for w in widths if w > 1).most_common(1) or [(1, 0)])[0]
+        # The header counts for much: it has no decimal commas, and no sentences.
+        return rows / max(1, len(widths)) + (widths[:1] == [width] and width > 1), width
+
+    scores = {separator: regularity(separator) for separator in _SEPARATORS}
+    best = max(scores, key=scores.__getitem__)
+    if scores[best][0] >= 0.6:
+        return best
+    return " " if regularity(" ") >= (2, 3) else "\x1f"  # the latter splits nothing: one column
+
+
+def _read_regular(
+    path: Path, encoding: str, separator: str, width: int, skipped_lines: int
+) -> pd.DataFrame | None:
+    """The cells by Arrow, ten times as fast; None if they were not written as a program would."""
+    names = [str(place) for place in range(width)]
+    block = max(1 << 20, 16_384 * width)  # a wide file in small blocks would be all overhead
+    try:
+        cells = pyarrow.csv.read_csv(
+            path,
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows=skipped_lines, encoding=encoding, block_size=block
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    # Arrow misses a quote that follows a space, and lets an unclosed one swallow all later rows.
+    padded = any(_any_starts_with(column, " ") for column in cells.columns)
+    if padded or len(cells) == 0 or set(cells[-1][-1].as_py() or "") & set("\r\n"):
+        return None
+    columns = (pd.arrays.ArrowStringArray(column) for column in cells.columns)
+    return pd.DataFrame(dict(enumerate(columns)), copy=False)
+
+
+def _read_irregular(path: Path, encoding: str, separator: str, width: int) -> pd.DataFrame:
+    with pd.read_csv(
+        path,
+        sep=separator,
+        encoding=encoding,
+        names=range(width),
+        dtype=TEXT,
+        keep_default_na=False,
+        na_values=[""],
+        skipinitialspace=True,
+        skip_blank_lines=False,
+        chunksize=max(1, 2_000_000 // width),  # bounds the Python strings alive at once
+    ) as chunks:
+        return pd.concat(chunks)
+
+
+def _holds(cells: pa.ChunkedArray, character: str) -> bool:
+    return any(character.encode() in bytes(chunk.buffers()[2] or b"") for chunk in cells.chunks)
+
+
+def _any_starts_with(cells: pa.ChunkedArray, prefix: str) -> bool:
+    # The raw bytes rule out most columns ten times sooner.
+    return _holds(cells, prefix) and bool(pc.any(pc.starts_with(cells, prefix)).as_py())
+
+
+def escaped(column: pd.Series) -> pd.Series:
+    """The cells as text that a spreadsheet takes for no formula. Reading undoes it."""
+    if column.dtype.kind in "iuf":  # Arrow spells numbers five times as fast
+        return pd.Series(pa.array(column).cast(pa.large_string()), column.index, TEXT)
+    text = column.astype(TEXT)
+    numbers = plain_numbers(text)
+    if numbers is not None and np.isfinite(numbers).sum() == text.count():
+        return text
+    risky = text.str.match(_FORMULA) & ~text.str.fullmatch(_SIGNED_NUMBER)
+    return text.mask(risky.fillna(False), "'" + text)
+
+
+def write_delimited(
+    top: Iterable[Sequence[str]], body: pd.DataFrame, path: Path, separator: str, marked: bool
+) -> None:
+    """The rows of `top`, which may differ in length, and then those of `body`."""
+    rows = [escaped(pd.Series(row, dtype=TEXT)) for row in top]
+    cells = [escaped(column) for _, column in body.items()]
+    # Python quotes a carriage return only if lines end with one. Bare, it would start a new row.
+    returns = any(_holds(part.array.__arrow_array__(), "\r") for part in (*rows, *cells))
+    end = "\r\n" if returns else "\n"
+    with path.open("w", encoding="utf_8_sig" if marked else "utf_8", newline="") as file:
+        csv.writer(file, delimiter=separator, lineterminator=end).writerows(rows)
+
+    table = pa.table(cells, names=[str(place) for place in range(len(cells))])
+    options = pyarrow.csv.WriteOptions(
+        include_header=False, delimiter=separator, quoting_style="none"
+    )
+    with path.open("ab") as binary:
+        start = binary.tell()
+        try:
+            pyarrow.csv.write_csv(table, binary, options)
+        except pa.ArrowInvalid:  # some cell needs quotes, and Arrow would quote them all
+            binary.truncate(start)
+            quoted = pd.concat(cells, axis=1)
+            quoted.to_csv(binary, sep=separator, header=False, index=False, lineterminator=end)

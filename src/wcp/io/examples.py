@@ -1,0 +1,97 @@
+"""Whatever Python object holds X, as a DataFrame or an array."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from wcp.common import limits
+from wcp.common.errors import InputError
+from wcp.io.images import is_image
+from wcp.modalities.column_kinds import aligned
+
+Examples: TypeAlias = pd.DataFrame | np.ndarray
+LONE_COLUMN = "input"  # the name given to a plain list of texts or images
+
+
+def as_examples(X: Any) -> Examples:
+    """A DataFrame, or a checked array of two axes or more."""
+    if isinstance(X, pd.Series):
+        X = X.to_frame(LONE_COLUMN if X.name is None else X.name)
+    elif isinstance(X, Tensor):
+        X = X.detach().cpu().numpy()
+    elif isinstance(X, str):
+        raise InputError("X must be the data itself. For a file, use `X, y = wcp.read(path)`.")
+    elif _is_list_of_items(X):
+        X = _lone_column(X)
+    elif isinstance(X, list) and X and isinstance(X[0], Mapping):
+        X = pd.DataFrame(X)
+    if isinstance(X, pd.DataFrame):
+        if X.empty:
+            raise InputError(f"The data is empty: its shape is {X.shape}.")
+        if not X.columns.is_unique:
+            raise InputError(f"Two columns are called {X.columns[X.columns.duplicated()][0]!r}.")
+        return X
+    from sklearn.utils import check_array
+
+    if hasattr(X, "toarray"):
+        remedy = "Reduce them first, as with TruncatedSVD."
+        limits.refuse_beyond(limits.COLUMNS, X.shape[-1], "columns", remedy)
+        limits.refuse_beyond(limits.CELLS, math.prod(X.shape), "feature values", remedy)
+        X = X.toarray()
+    return check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
+
+
+def _is_list_of_items(X: Any) -> bool:
+    """Whether X lists texts or images, one per example. Arrays of one shape stack instead."""
+    if not isinstance(X, list | tuple | np.ndarray) or getattr(X, "ndim", 1) != 1:
+        return False
+    first = next((item for item in X if item is not None), None)
+    if isinstance(first, np.ndarray):
+        return first.ndim > 1 and len({np.shape(item) for item in X}) > 1
+    return isinstance(first, str) or is_image(first)
+
+
+def _lone_column(items: Any) -> pd.DataFrame:
+    return pd.DataFrame({LONE_COLUMN: pd.Series(list(items), dtype=object)})
+
+
+def stacked(first: Examples, second: Examples) -> Examples:
+    """The rows of both, under the columns of the first."""
+    if isinstance(first, np.ndarray):
+        return np.concatenate([first, np.asarray(second)])
+    if isinstance(second, np.ndarray):
+        second = pd.DataFrame(second, columns=first.columns)
+    return pd.concat([first, aligned(second, first.columns)], ignore_index=True)
+
+
+def take(examples: Examples, rows: np.ndarray) -> Examples:
+    return examples[rows] if isinstance(examples, np.ndarray) else examples.iloc[rows]
+
+
+def pixel_levels(X: Examples) -> list[float] | None:
+    """The black and the white of an array of images that are not bytes."""
+    if X.ndim == 2 or X.dtype == np.uint8:
+        return None
+    return [min(0.0, float(X.min())), float(X.max())]
+
+
+def as_table(X: Examples, levels: list[float] | None) -> pd.DataFrame:
+    """With text for column names. An array of images becomes one column of byte images."""
+    if X.ndim == 2:
+        table = pd.DataFrame(X, copy=False) if isinstance(X, np.ndarray) else X
+        return table.reset_index(drop=True).rename(columns=str)
+    if X.ndim == 4 and X.shape[3] not in (1, 3, 4):
+        X = X.transpose(0, 2, 3, 1)
+    if X.shape[3:] not in ((), (1,), (3,), (4,)):
+        raise InputError("Images must be [image, row, column], with 1, 3 or 4 channels.")
+    if X.dtype != np.uint8:
+        if not np.isfinite(X).all():
+            raise InputError("The images hold NaN or infinite values.")
+        black, white = levels or (0, 1 if X.max() <= 1 else 255)
+        scaled = (X - np.float32(black)) * (255 / ((white - black) or 1))
+        X = scaled.round().clip(0, 255).astype(np.uint8)
+    return _lone_column(X)

@@ -1,0 +1,80 @@
+"""One fit's choices, and the training of its stages under them."""
+
+import copy
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import nn
+
+from wcp.perturb.losses import DROP_RATIO
+from wcp.training import ranks
+from wcp.training.batches import TrainingSet
+from wcp.training.checkpoints import Checkpoints
+from wcp.training.loop import Trainer
+from wcp.training.recipe import Recipe
+from wcp.training.runtime import Runtime
+
+# Of a time budget, kept back for timing the steps and for the work after training.
+_TIMING_SHARE = 0.01
+_SPARE_SHARE = 0.04
+_GPU_STEPS_PER_SECOND = 100  # a guess, which only decides whether the timed steps are compiled
+
+
+@dataclass
+class Job:
+    runtime: Runtime
+    seed: int
+    method: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    steps: int | None = None
+    deadline: float | None = None  # on the clock of time.monotonic
+    flip: bool = False
+    safeguard: bool = True
+    checkpoints: Checkpoints | None = None
+
+    def recipe(self, default: Recipe) -> Recipe:
+        """`default` with the user's method, settings and steps."""
+        recipe = default.using(self.method, **copy.deepcopy(self.settings))
+        if "mask" in self.settings and recipe.method_settings.get("drop_ratio") == 0:
+            # Naming a mask asks for DropConnect, even where the recipe does without.
+            recipe = recipe.using(drop_ratio=self.settings.get("drop_ratio", DROP_RATIO))
+        return recipe.lasting(self.steps or default.schedule.steps)
+
+    def trainer(
+        self,
+        stage: str,
+        model: nn.Module,
+        data: TrainingSet,
+        recipe: Recipe,
+        time_share: float = 1.0,
+    ) -> Trainer:
+        """A trainer for `stage`, at its checkpoint if it has one.
+
+        A deadline becomes a number of steps once, here. That number is checkpointed, so a resumed
+        run keeps its schedule however fast the machine now is.
+        """
+        state = self.checkpoints.load(stage) if self.checkpoints else None
+        if state is not None:
+            recipe = recipe.lasting(state["notes"]["steps"])
+        elif self.deadline is not None:
+            budget = ranks.agreed((self.deadline - time.monotonic()) * time_share)
+            likely = recipe.lasting(max(1000, round(budget * _GPU_STEPS_PER_SECOND)))
+            trial = Trainer(
+                copy.deepcopy(model), data, copy.deepcopy(likely), self.runtime, self.seed
+            )
+            each = trial.seconds_per_step(max(0.1, budget * _TIMING_SHARE))
+            left = (self.deadline - time.monotonic()) * time_share * (1 - _SPARE_SHARE)
+            recipe = recipe.lasting(ranks.agreed(max(1, int(left / each))))
+        trainer = Trainer(model, data, recipe, self.runtime, self.seed)
+        trainer.notes["steps"] = trainer.steps
+        if state is not None:
+            trainer.load_state_dict(state)
+        else:
+            self.keep(stage, trainer)
+        return trainer
+
+    def keep(self, stage: str, trainer: Trainer) -> None:
+        if self.checkpoints:
+            self.checkpoints.save(stage, trainer.state_dict())

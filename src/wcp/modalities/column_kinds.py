@@ -1,0 +1,111 @@
+"""What kind of thing each column holds, and which columns to set aside."""
+
+import re
+from collections.abc import Collection, Iterable
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from wcp.common.errors import InputError, nearest_hint
+from wcp.common.progress import log
+from wcp.io import cells
+from wcp.io.images import is_image
+
+Kind = Literal["number", "category", "date", "text", "image"]
+
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx)$|^id[\W_]|^unnamed)|[a-z](Id|ID)$")
+_FEWEST_ROWS_TO_JUDGE = 20
+
+
+def find_column(name: object, names: Iterable[Any], role: str = "column") -> Any:
+    """The one of `names` that is `name`, apart from case and spacing."""
+    names = list(names)
+    if name in names:
+        return name
+    alike = [other for other in names if cells.name_key(other) == cells.name_key(name)]
+    if len(alike) != 1:
+        raise InputError(f"The data has no {role} {name!r}. {nearest_hint(name, names)}")
+    return alike[0]
+
+
+def aligned(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+    """The columns of `table` that go by `names`, in that order and spelling."""
+    names = list(names)
+    found = [name if name in table else find_column(name, table.columns) for name in names]
+    return table[found].set_axis(names, axis=1)
+
+
+def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> dict[str, Kind]:
+    """The kinds of the columns worth learning from. Only `named` columns can be identifiers."""
+    ignored = {find_column(name, table.columns) for name in ignore}
+    kinds: dict[str, Kind] = {}
+    aside: dict[str, list[str]] = {"constant": [], "identifier": []}
+    for name in table.columns:
+        if name in ignored:
+            continue
+        kind = _kind(table[name], alone=table.shape[1] - len(ignored) == 1)
+        if kind is None:
+            aside["constant"].append(name)
+        elif named and _identifies(table[name], kind):
+            aside["identifier"].append(name)
+        else:
+            kinds[name] = kind
+    if not kinds:  # short titles look like identifiers, but here they are all there is
+        kinds = {n: "text" for n in aside["identifier"] if _mean_spaces(table[n]) >= 0.5}
+        aside["identifier"] = [name for name in aside["identifier"] if name not in kinds]
+    for reason, names in aside.items():
+        if names:
+            listed = ", ".join(map(repr, names[:8])) + (", …" if len(names) > 8 else "")
+            (log.warning if named else log.debug)(
+                f"Set aside {len(names)} {reason} column(s): {listed}."
+            )
+    if not kinds:
+        raise InputError(
+            "No column is left to learn from: all are constant, identifiers or ignored."
+        )
+    return kinds
+
+
+def _kind(column: pd.Series, alone: bool) -> Kind | None:
+    if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
+        values = cells.read_numbers(column, None)
+        missing = np.isnan(values)
+        varies = not missing.all() if missing.any() else (values != values[0]).any()
+        return "number" if varies else None
+    if isinstance(column.dtype, pd.StringDtype):
+        numbers = cells.plain_numbers(column)
+        if numbers is not None and len(pd.unique(numbers[~np.isnan(numbers)][:1000])) > 1:
+            return "number"
+    some = cells.sample(column, 100)
+    if len(some) and np.mean([is_image(cell) for cell in some]) >= 0.8:
+        return "image"
+    some = cells.present(cells.sample(column)).dropna()
+    if some.str.lower().nunique() < 2:
+        if cells.category_keys(column).nunique() < 2:
+            return None
+        some = cells.sample(cells.present(column))
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return "category"
+    if cells.holds_numbers(some):
+        return "number"
+    if cells.holds_dates(some):
+        return "date"
+    spaced = _mean_spaces(some) >= 2 or some.str.contains("[\u3000-\u9fff]").mean() > 0.5
+    varied = some.nunique() > min(100, len(some) / 2)
+    return "text" if (varied and alone) or (spaced and (varied or alone)) else "category"
+
+
+def _mean_spaces(column: pd.Series) -> float:
+    return cells.as_text(cells.sample(column)).str.count(r"\s+").mean()
+
+
+def _identifies(column: pd.Series, kind: Kind) -> bool:
+    if kind not in ("number", "category") or len(column) < _FEWEST_ROWS_TO_JUDGE:
+        return False
+    if not column.iloc[:1000].dropna().is_unique or column.nunique() < 0.95 * len(column):
+        return False
+    if kind == "category" or _IDENTIFIER_NAME.search(str(column.name)):
+        return True
+    values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    return bool((values == values.round()).all() and np.ptp(values) < 1.1 * len(values))

@@ -1,0 +1,92 @@
+"""What the estimator and the command do when told nothing. docs/benchmarks.md has the evidence."""
+
+from dataclasses import replace
+
+from wcp.perturb import Relative
+from wcp.training.recipe import Recipe, Schedule
+
+# Tables and embeddings: a committee of small networks, each blind to one fold of the labels.
+MEMBERS = 5
+HIDDEN = (256, 128)
+
+_SMOOTHING = {"epsilon": Relative(0.18), "ramp": 0.3}
+_CLUSTERING = {**_SMOOTHING, "entropy": 0.3, "balance": 1.0}
+_NOISY = {"noise": 0.5, "weight": 10.0}
+
+VECTORS = Recipe(
+    Schedule(steps=2000, rate=0.01, weight_decay=0.1),
+    labeled_batch=48,
+    unlabeled_batch=256,
+    method="wcp",
+    settings={
+        # Perturbing weights and connections too did not lower the error here.
+        "wcp": {**_CLUSTERING, "weight_epsilon": 0.0, "drop_ratio": 0.0},
+        "vat_entropy": _CLUSTERING,
+        "vat": _SMOOTHING,
+        "random": _SMOOTHING,
+        "pi": _NOISY,
+        "temporal_ensembling": _NOISY,
+        "mean_teacher": {**_NOISY, "decay": 0.99},
+        "softmatch": {"decay": 0.99},
+    },
+)
+
+# Images from scratch. Up to this side they are taken for benchmark-like thumbnails, not photos.
+THUMBNAIL_SIDE = 64
+
+PIXELS = Recipe(
+    Schedule(steps=3000, rate=0.004, warm_up=0.03, decay_from=0.4, weight_decay=0.1, averaged=0.02),
+    labeled_batch=64,
+    unlabeled_batch=96,
+    method="wcp_match",
+    settings={
+        "wcp_match": {"decay": 0.99, "ramp": 0.2, "drop_ratio": 0.0},
+        "softmatch": {"decay": 0.99, "ramp": 0.2},
+        "fixmatch": {"ramp": 0.2},
+        "wcp": _CLUSTERING,
+        "vat_entropy": _CLUSTERING,
+        "vat": _SMOOTHING,
+    },
+)
+
+PIXELS_ON_GPU = replace(PIXELS, labeled_batch=128, unlabeled_batch=512).lasting(20_000)
+
+# A user's own module on vectors, with no augmentation to lean on.
+OWN_MODEL = Recipe(
+    Schedule(steps=1500, rate=0.002),
+    labeled_batch=64,
+    unlabeled_batch=256,
+    method="wcp",
+    settings=VECTORS.settings,
+)
+
+FINETUNE = Recipe(
+    Schedule(steps=300, rate=5e-5, warm_up=0.1, weight_decay=0.01),
+    labeled_batch=16,
+    unlabeled_batch=16,
+    method="wcp",
+    # A radius that suits words would wipe out a photo, so its harm decides.
+    settings={"wcp": {**_CLUSTERING, "epsilon": Relative(0.3, harm=0.1), "drop_ratio": 0.0}},
+)
+
+ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
+
+
+def steps_for(recipe: Recipe, rows: int) -> int:
+    """The recipe's steps at 50,000 rows or more, and fewer for fewer, by the square root."""
+    return round(recipe.schedule.steps * min(1.0, max(0.05, (rows / 50_000) ** 0.5)))
+
+
+def trees_for(steps: int) -> int:
+    """A fit that is cut far shorter than any default should not wait for a full forest."""
+    return min(100, max(10, steps))
+
+
+def surveyed_rows_for(steps: int) -> int:
+    """The most rows among which neighbours are sought. It binds only on a fit that is cut short."""
+    return max(2000, 100 * steps)
+
+
+def convnet_width(channels: int, on_accelerator: bool) -> int:
+    """Colour images need more filters than grey ones, and a GPU has time for many more."""
+    return (128 if on_accelerator else 32) // (1 if channels > 1 else 2)

@@ -1,0 +1,93 @@
+"""Texts and images through a pretrained encoder, each distinct one only once."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from wcp.common.progress import advance
+from wcp.io import images
+from wcp.io.cache import embedding_cache
+from wcp.io.cells import as_text
+from wcp.modalities.augment import ImageViews
+from wcp.networks.encoders import EncoderName, ImageEncoder, TextEncoder, load_encoder
+
+_TOKENS_PER_BATCH = 1024
+_IMAGES_PER_BATCH = 4
+_ACCELERATOR_FACTOR = 16  # a CPU is fastest with batches that fit its cache
+
+_Embedded = Iterator[tuple[Sequence[int], Tensor]]
+
+
+def texts_of(column: pd.Series) -> list[str]:
+    return as_text(column).fillna("").str.replace("\r\n", "\n").tolist()
+
+
+def embed(
+    column: pd.Series, name: EncoderName, device: torch.device
+) -> tuple[Tensor, dict[int, str]]:
+    """One unit vector per row, and why any row could not be read; its vector is zero."""
+    items = texts_of(column) if name.kind == "text" else column.tolist()
+    contents = (item.encode() if name.kind == "text" else images.digest(item) for item in items)
+    keys = [hashlib.sha256(f"{name.revision}/".encode() + content).digest() for content in contents]
+    failures: dict[bytes, str] = {}
+    with embedding_cache() as cache:
+        distinct = dict(zip(keys, items, strict=True))
+        vectors = cache.find(list(distinct))
+        new = [key for key in distinct if key not in vectors]
+        if new:
+            encoder = load_encoder(name).to(device)
+            unreadable: dict[int, str] = {}
+            fresh, known = [distinct[key] for key in new], len(vectors)
+            for places, inputs in _batches(encoder, fresh, unreadable, device):
+                with torch.inference_mode():
+                    found = encoder(inputs.to(device)).cpu().numpy()
+                rows = zip(places, found, strict=True)
+                batch = {new[place]: vector for place, vector in rows if place not in unreadable}
+                cache.add(batch)
+                vectors.update(batch)
+                advance(f"embedding {name.kind}s", len(vectors) - known + len(unreadable), len(new))
+            failures = {new[place]: reason for place, reason in unreadable.items()}
+            vectors.update(dict.fromkeys(failures, np.zeros_like(found[0])))
+    stacked = torch.from_numpy(np.stack([vectors[key] for key in keys]))
+    return stacked, {row: failures[key] for row, key in enumerate(keys) if key in failures}
+
+
+def _batches(
+    encoder: TextEncoder | ImageEncoder,
+    items: list[Any],
+    unreadable: dict[int, str],
+    device: torch.device,
+) -> _Embedded:
+    factor = 1 if device.type == "cpu" else _ACCELERATOR_FACTOR
+    if isinstance(encoder, TextEncoder):
+        return _text_batches(encoder, items, _TOKENS_PER_BATCH * factor)
+    return _image_batches(encoder, items, _IMAGES_PER_BATCH * factor, unreadable)
+
+
+def _text_batches(encoder: TextEncoder, texts: list[str], budget: int) -> _Embedded:
+    for first in range(0, len(texts), 16_384):
+        tokens = encoder.tokenize(texts[first : first + 16_384])
+        lengths = encoder.lengths(tokens)
+        order = lengths.argsort(descending=True, stable=True)  # like with like wastes no padding
+        while len(order):
+            size = max(1, budget // int(lengths[order[0]]))
+            rows, order = order[:size], order[size:]
+            yield (first + rows).tolist(), encoder.view(tokens[rows], "plain")
+
+
+def _image_batches(
+    encoder: ImageEncoder, cells: list[Any], size: int, unreadable: dict[int, str]
+) -> _Embedded:
+    for first in range(0, len(cells), 16 * size):
+        pixels, failures = images.decode_all(
+            cells[first : first + 16 * size], encoder.shape, quiet=True
+        )
+        unreadable.update({first + row: reason for row, reason in failures.items()})
+        for start in range(0, len(pixels), size):
+            batch = torch.from_numpy(pixels[start : start + size])
+            yield range(first + start, first + start + len(batch)), ImageViews()(batch, "plain")

@@ -1,1 +1,0 @@
-"""Networks, pretrained encoders, and the labels-only models that they must beat."""

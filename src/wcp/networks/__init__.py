@@ -1,0 +1,1 @@
+"""Torch modules: the networks, the pretrained encoders, and what wraps them."""

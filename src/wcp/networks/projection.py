@@ -1,0 +1,72 @@
+"""A linear map, learnt without labels, to coordinates in which near means alike."""
+
+import torch
+from torch import Tensor
+
+from wcp.networks.fitted import Fitted
+from wcp.perturb.spaces import highest
+
+NARROW = 64  # columns
+WIDEST = 256
+VARIANCE_KEPT = 0.9
+_SAMPLE = 10_000
+
+
+class Projection(Fitted):
+    """Wide data keeps its leading principal components; narrow data is evened out locally."""
+
+    centre: Tensor
+    matrix: Tensor
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return (rows - self.centre) @ self.matrix
+
+    @classmethod
+    def fit(cls, rows: Tensor, most_rows: int = _SAMPLE) -> "Projection":
+        sample = rows[torch.randperm(len(rows))[: min(_SAMPLE, most_rows)]]
+        centre = sample.mean(0)
+        sample = sample - centre
+        matrix = _components(sample) if rows.shape[1] >= NARROW else _local_whitening(sample)
+        size = (sample @ matrix).square().mean().sqrt()
+        return cls(centre=centre, matrix=matrix / torch.where(size > 0, size, 1))
+
+
+def _components(sample: Tensor) -> Tensor:
+    _, singular, directions = torch.svd_lowrank(sample, q=min(WIDEST, *sample.shape))
+    explained = singular.square().cumsum(0) / sample.square().sum()
+    return directions[:, : max(NARROW, int((explained < VARIANCE_KEPT).sum()))]
+
+
+def _local_whitening(sample: Tensor) -> Tensor:
+    """Shrinks the directions in which neighbours differ, since those seldom part the classes.
+
+    With more columns the quiet directions are more often noise, so the effect fades to none.
+    """
+    columns = sample.shape[1]
+    caution = max(0.05, (columns / NARROW) ** 2)
+    matrix = identity = torch.eye(columns)
+    for _ in range(2):
+        neighbours, _ = nearest_neighbours(sample @ matrix, 10)
+        steps = (sample[:, None] - sample[neighbours]).flatten(0, 1)
+        variances, directions = torch.linalg.eigh((steps.T @ steps).double())
+        if not variances.mean() > 0:
+            return identity
+        matrix = (
+            directions
+            / (variances / variances.mean()).lerp(torch.ones(()).double(), caution).sqrt()
+        ).float()
+    return matrix
+
+
+def nearest_neighbours(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each row's nearest others and their squared distances, exactly, in no order."""
+    half_norms, others = rows.square().sum(1) / 2, rows.T.contiguous()
+    found = torch.empty(len(rows), min(count, len(rows) - 1), dtype=torch.long)
+    scores = torch.empty(min(128, len(rows)), len(rows))
+    for start in range(0, len(rows), len(scores)):
+        block = rows[start : start + len(scores)]
+        closeness = torch.addmm(half_norms, block, others, beta=-1, out=scores[: len(block)])
+        closeness.diagonal(start).fill_(-torch.inf)  # a row is not its own neighbour
+        found[start : start + len(block)] = highest(closeness, found.shape[1])
+    distances = [(rows - rows[column]).square().sum(1) for column in found.T]
+    return found, torch.stack(distances, 1)

@@ -1,0 +1,116 @@
+"""The papers' experiments. docs/method.md lists where they depart from the papers, and why."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from torch import nn
+
+from wcp.networks.committee import mlp
+from wcp.networks.convnet import channels_last
+from wcp.perturb import Relative
+from wcp.reproduce.cnn13 import cnn13, layers_at
+from wcp.training.recipe import Recipe, Schedule
+
+Shape = tuple[int, ...]
+VARIANTS: Mapping[str, Mapping[str, str]] = {
+    "released": {"search": "released", "mask": "random"},
+    "paper": {"search": "power", "mask": "spectral"},
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A data set with its preprocessing, network and recipe."""
+
+    data_set: str
+    scaling: Literal["zca", "centred", "unit", "projected"]
+    network: Callable[[Shape, int], nn.Module]
+    recipe: Recipe
+    shift: int = 0
+    flip: bool = False
+    bfloat16: bool = False
+
+    def using(self, method: str, **settings: Any) -> "Setup":
+        return replace(self, recipe=self.recipe.using(method, **settings))
+
+    def scheduled(self, **changes: Any) -> "Setup":
+        schedule = replace(self.recipe.schedule, **changes)
+        return replace(self, recipe=replace(self.recipe, schedule=schedule))
+
+
+def _image_recipe(steps: int, epsilon: float, variant: str) -> Recipe:
+    vat = {"epsilon": epsilon, "search": "power"}
+    wcp = {
+        "weight_epsilon": epsilon,
+        "drop_ratio": 0.2,
+        "drop_layers": layers_at(2),
+        "entropy": 1.0,
+    }
+    settings: dict[str, Mapping[str, Any]] = {
+        "wcp": {"epsilon": epsilon, **wcp, **VARIANTS[variant]},
+        "vat": vat,
+        "vat_entropy": vat,
+        "random": {"epsilon": epsilon},
+        "adversarial": {"epsilon": epsilon},
+    }
+    return Recipe(Schedule(steps, 0.001, decay_from=0.8, decay_beta1=0.5), 32, 128, "wcp", settings)
+
+
+def _cnn13(norm_logits: bool) -> Callable[[Shape, int], nn.Module]:
+    return lambda shape, classes: channels_last(cnn13(shape[0], classes, norm_logits))
+
+
+def cifar10(method: str, variant: str) -> Setup:
+    recipe = _image_recipe(400_000, 8.0, variant)
+    setup = Setup("cifar10", "zca", _cnn13(norm_logits=False), recipe, 2, True)
+    if method == "mean_teacher":
+        setup = setup.using(method, early_decay=0.999)
+    return _on_own_schedule(setup.using(method), vat_steps=200_000, vat_decay_from=0.92)
+
+
+def svhn(method: str, variant: str) -> Setup:
+    recipe = _image_recipe(200_000, 3.5, variant)
+    setup = Setup("svhn", "centred", _cnn13(norm_logits=True), recipe, 2)
+    return _on_own_schedule(setup.using(method), vat_steps=48_000, vat_decay_from=2 / 3)
+
+
+def _on_own_schedule(setup: Setup, vat_steps: int, vat_decay_from: float) -> Setup:
+    """Each rival runs on its authors' schedule."""
+    if setup.recipe.method in ("vat", "vat_entropy", "random"):
+        return setup.scheduled(steps=vat_steps, decay_from=vat_decay_from)
+    if setup.recipe.method in ("supervised", "pi", "temporal_ensembling", "mean_teacher"):
+        return setup.scheduled(steps=150_000, rate=0.003, warm_up=80 / 300, decay_from=250 / 300)
+    return setup
+
+
+def _flat(hidden: tuple[int, ...], norm_logits: bool) -> Callable[[Shape, int], nn.Module]:
+    return lambda shape, classes: mlp(math.prod(shape), hidden, classes, norm_logits)
+
+
+def vat_mnist(method: str, all_labels: bool) -> Setup:
+    epsilon = 2.1 if all_labels else 0.3
+    settings: dict[str, Mapping[str, Any]] = {
+        "vat": {"epsilon": epsilon, "search": "power"},
+        "random": {"epsilon": epsilon},
+        "adversarial": {"epsilon": epsilon},
+    }
+    schedule = Schedule(60_000 if all_labels else 50_000, 0.002, decay_from=1.0, drops=100)
+    recipe = Recipe(schedule, 100, 100 if all_labels else 250, method, settings)
+    hidden = (1200, 600, 300, 150) if all_labels else (1200, 1200)
+    return Setup("mnist", "unit", _flat(hidden, True), recipe)
+
+
+def small_mnist(method: str) -> Setup:
+    """Not from a paper: every method under one budget that fits a CPU."""
+    smoothing = {"epsilon": Relative(0.3), "ramp": 0.3}
+    settings: dict[str, Mapping[str, Any]] = {
+        "wcp": smoothing,
+        "vat": smoothing,
+        "vat_entropy": {**smoothing, "entropy": 0.3},
+        "random": smoothing,
+        "mean_teacher": {"decay": 0.99},
+    }
+    recipe = Recipe(Schedule(1000, 0.004), 64, 256, method, settings)
+    return Setup("mnist", "projected", _flat((256, 128), False), recipe, bfloat16=True)

@@ -1,0 +1,1 @@
+"""The fitted model, and what is done with it: storing, exporting, reporting, suggesting."""

@@ -1,0 +1,72 @@
+"""Examples and charts in a form that a page can hold."""
+
+import base64
+import io
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from PIL import Image
+from torch import Tensor
+
+from wcp.io.cells import spell
+from wcp.io.images import decode_all, is_image
+
+_THUMBNAIL = 160
+
+
+def data_uri(pixels: np.ndarray) -> str:
+    encoded = io.BytesIO()
+    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
+        encoded, "JPEG", quality=85
+    )
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+
+
+def tensor_uri(image: Tensor) -> str:
+    """An image of [channel, row, column] between 0 and 1."""
+    return data_uri((image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy())
+
+
+def previews(table: pd.DataFrame, rows: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
+    """For each row: its number, a thumbnail if it has an image, and its first cells as text."""
+    shown = []
+    for row in rows:
+        cells = table.iloc[row, :200]
+        pictures = [cell for cell in cells if is_image(cell)]
+        words = [
+            spell(cell)[:300] if len(cells) == 1 else f"{name}: {_brief(cell)}"
+            for name, cell in cells.iloc[:6].items()
+            if not is_image(cell) and np.ndim(cell) == 0 and pd.notna(cell)
+        ]
+        names = ["/".join(cell.split("/")[-2:]) for cell in pictures if isinstance(cell, str)]
+        pixels, unreadable = decode_all(pictures[:1], (_THUMBNAIL, _THUMBNAIL, 3), quiet=True)
+        picture = data_uri(pixels[0]) if pictures and not unreadable else None
+        shown.append({"row": int(row) + 1, "picture": picture, "text": " · ".join(names + words)})
+    return shown
+
+
+def _brief(cell: Any) -> str:
+    return f"{cell:.4g}" if isinstance(cell, float | np.floating) else spell(cell)[:120]
+
+
+def colour(code: int) -> str:
+    """Hues a golden angle apart stay distinct for as many classes as can be told apart at all."""
+    return f"hsl({(210 + code * 137.5) % 360:.0f} 65% {(42, 58, 32)[code % 3]}%)"
+
+
+def unit_square(points: np.ndarray) -> np.ndarray:
+    """Each axis scaled to run from 0 to 1."""
+    extent = np.ptp(points, axis=0)
+    return (points - points.min(0)) / np.where(extent > 0, extent, 1)
+
+
+def flat_map(points: np.ndarray) -> np.ndarray:
+    """Two dimensions in which neighbours stay neighbours."""
+    from sklearn.manifold import TSNE
+
+    if len(points) < 10 or points.shape[1] <= 2 or not np.ptp(points, axis=0).any():
+        return unit_square(np.pad(points, ((0, 0), (0, 1)))[:, :2])
+    embedding = TSNE(perplexity=min(30, len(points) // 4), max_iter=350, angle=0.8, random_state=0)
+    return unit_square(embedding.fit_transform(points))

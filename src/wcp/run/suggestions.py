@@ -1,0 +1,114 @@
+"""Which examples are fragile, and which to label next."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wcp.common import limits
+from wcp.common.errors import InputError
+from wcp.networks.expert import NETWORK, Blend, Network
+from wcp.networks.projection import Projection
+from wcp.perturb import Relative, VATLoss
+from wcp.training.batches import View, apply
+
+_RADIUS = Relative(0.1)
+_CANDIDATES = 4000
+
+
+@dataclass
+class Pool:
+    """Stored examples as a trained `model` sees them, or as they are if there is none yet."""
+
+    inputs: Tensor
+    view: View
+    device: torch.device
+    model: Blend | None
+
+    @property
+    def _network(self) -> Network:
+        assert self.model is not None
+        network = self.model.experts[NETWORK]
+        assert isinstance(network, Network)
+        return network
+
+    @staticmethod
+    def worst_case(network: nn.Module, batch: Tensor) -> Tensor:
+        """The small change to each of the network's inputs that moves its prediction most."""
+        step = VATLoss(_RADIUS).perturbation(network, batch).inputs
+        assert step is not None
+        return step
+
+    def fragility(self, rows: np.ndarray) -> Tensor:
+        """How far that change moves each prediction, as a KL divergence."""
+
+        def divergences(batch: Tensor) -> Tensor:
+            network = self._network
+            return VATLoss(_RADIUS).per_example(network.body, network.prepare(batch))
+
+        return apply(divergences, self.inputs[rows], self.view, self.device)
+
+    def coordinates(self, rows: np.ndarray) -> Tensor:
+        """Points whose distances say how alike the examples are."""
+        if self.model is not None:
+            return apply(self._represent, self.inputs[rows], self.view, self.device)
+        flat = self.inputs[rows].flatten(1).float()
+        return Projection.fit(flat)(flat)
+
+    def _represent(self, batch: Tensor) -> Tensor:
+        network = self._network
+        heads = [module for module in network.body.modules() if isinstance(module, nn.Linear)]
+        if not heads:
+            return network.prepare(batch).flatten(1)
+        seen: list[Tensor] = []
+        with heads[-1].register_forward_pre_hook(lambda _, args: seen.append(args[0])):
+            scores = network(batch)
+        return seen[-1].flatten(1) if seen else scores
+
+    def pick(self, unlabeled: np.ndarray, labeled: np.ndarray, count: int) -> np.ndarray:
+        """Greedily, the rows that bring the most fragile examples nearest to a label.
+
+        Each pick covers its neighbours, so the next goes elsewhere. With no model every example
+        counts alike, and the picks cover the data.
+        """
+        if not 1 <= count <= limits.SUGGESTIONS:
+            raise InputError(f"The count must be between 1 and {limits.SUGGESTIONS:,}.")
+        if len(unlabeled) == 0:
+            raise InputError("Every row has a label already.")
+        unlabeled, labeled = (
+            rows[torch.randperm(len(rows))[: max(_CANDIDATES, count)].numpy()]
+            for rows in (unlabeled, labeled)
+        )
+        points = self.coordinates(np.concatenate([unlabeled, labeled]))
+        points, anchors = points[: len(unlabeled)], points[len(unlabeled) :]
+        need = torch.ones(len(points))
+        if self.model is not None:
+            need = ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** 4
+
+        distances = torch.cdist(points, points).square_()
+        gaps = torch.cdist(points, anchors).amin(1).square() if len(anchors) else distances.amax(1)
+        relief = distances.neg_().add_(gaps).clamp_min_(0)  # [candidate, example]
+        return unlabeled[greedy_cover(relief, need, min(count, len(points)))]
+
+
+def greedy_cover(relief: Tensor, need: Tensor, count: int) -> list[int]:
+    """Rows of `relief`, each adding the most to `need` · (the columns' maxima over those taken).
+
+    A row's gain can only fall as others are taken, so only the leaders' are brought up to date.
+    """
+    gains, covered = relief @ need, torch.zeros_like(need)
+    taken = torch.zeros(len(relief), dtype=torch.bool)
+    current = ~taken
+    picks: list[int] = []
+    while len(picks) < count:
+        best = int(gains.masked_fill(taken, -1).argmax())
+        if current[best]:
+            picks.append(best)
+            taken[best] = True
+            covered, current = covered.maximum(relief[best]), taken.clone()
+        else:
+            leaders = gains.masked_fill(current, -1).argsort(descending=True, stable=True)[:64]
+            gains[leaders] = (relief[leaders] - covered).clamp_min_(0) @ need
+            current[leaders] = True
+    return picks

@@ -1,0 +1,54 @@
+"""How good predictions are, overall and per class."""
+
+from typing import Any
+
+import numpy as np
+
+from wcp.common.errors import InputError
+from wcp.io.cells import spell
+from wcp.io.labels import UNLABELED, codes_of, label_key
+
+
+def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
+    """The mean gap between confidence and accuracy, over bins of equal width."""
+    places = np.minimum(confidence * bins, bins - 1).astype(int)
+    return float(np.abs(np.bincount(places, confidence - right)).sum() / len(confidence))
+
+
+def score(probabilities: np.ndarray, labels: Any, classes: np.ndarray, mark: Any) -> dict[str, Any]:
+    """Results on the rows with a label and a prediction. A class the model lacks is an error."""
+    codes = codes_of(labels, classes, mark)
+    scored = (codes != UNLABELED) & ~np.isnan(probabilities[:, 0])
+    if not scored.any():
+        raise InputError("No row has a label to compare the predictions with.")
+    labels, codes, probabilities = np.asarray(labels)[scored], codes[scored], probabilities[scored]
+    if (codes == len(classes)).all():
+        raise InputError(
+            f"None of the labels, such as {spell(labels[0])!r}, is one of the model's classes, "
+            f"such as {spell(classes[0])!r}."
+        )
+    strangers = {label_key(label): spell(label) for label in labels[codes == len(classes)]}
+    every = np.array([*classes, *strangers.values()], dtype=object)
+    codes, guesses, size = codes_of(labels, every, mark), probabilities.argmax(1), len(every)
+
+    confusion = np.bincount(codes * size + guesses, minlength=size * size).reshape(size, size)
+    hits, given, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+    error = float((codes != guesses).mean())
+    return {
+        "error": error,
+        "standard_error": (error * (1 - error) / len(codes)) ** 0.5,
+        "balanced_accuracy": float((hits[given > 0] / given[given > 0]).mean()),
+        "calibration_error": calibration_error(probabilities.max(1), codes == guesses),
+        "rows": len(codes),
+        "rows_skipped": int((~scored).sum()),
+        "classes": [
+            {
+                "class": spell(name),
+                "rows": int(rows),
+                "recall": float(hit / rows) if rows else None,
+                "precision": float(hit / claims) if claims else None,
+            }
+            for name, hit, rows, claims in zip(every, hits, given, predicted, strict=True)
+        ],
+        "confusion": confusion.tolist(),
+    }

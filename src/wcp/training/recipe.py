@@ -1,0 +1,54 @@
+"""How to train one model: its schedule, batches and method."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """AdamW's course. Points in time are shares of `steps`, so that it can be scaled."""
+
+    steps: int
+    rate: float
+    warm_up: float = 0.0
+    decay_from: float = 0.5  # linearly to zero
+    decay_beta1: float = 0.9
+    drops: int = 0  # times that the rate is multiplied by 0.9, evenly spaced
+    weight_decay: float = 0.0
+    averaged: float = 0.0  # the horizon of a moving average that becomes the final weights
+
+    def rate_at(self, progress: float) -> float:
+        rate = self.rate * 0.9 ** int(self.drops * progress)
+        if progress < self.warm_up:
+            return rate * min(1.0, (progress + 1 / self.steps) / self.warm_up)
+        if progress > self.decay_from:
+            return rate * (1 - progress) / (1 - self.decay_from)
+        return rate
+
+    def beta1_at(self, progress: float) -> float:
+        return self.decay_beta1 if progress > self.decay_from else 0.9
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to train one model. `settings` holds each method's, by its name."""
+
+    schedule: Schedule
+    labeled_batch: int
+    unlabeled_batch: int
+    method: str
+    settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @property
+    def method_settings(self) -> Mapping[str, Any]:
+        return self.settings.get(self.method, {})
+
+    def using(self, method: str | None = None, **settings: Any) -> "Recipe":
+        """This recipe with another method, or with some of its method's settings changed."""
+        method = method or self.method
+        changed = {**self.settings.get(method, {}), **settings}
+        return replace(self, method=method, settings={**self.settings, method: changed})
+
+    def lasting(self, steps: int) -> "Recipe":
+        return replace(self, schedule=replace(self.schedule, steps=steps))

@@ -1,0 +1,112 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import pets, reviews
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wcp import InputError
+from wcp.io.cells import read_dates, read_numbers
+from wcp.modalities import embedding
+from wcp.modalities.base import Preparation
+
+CPU = torch.device("cpu")
+
+
+def features(table, fitted_on=None):
+    return Preparation.plan(table if fitted_on is None else fitted_on)(table, CPU)[0]
+
+
+def test_kinds_and_what_is_set_aside(caplog, text_encoder):
+    table = pets()[0].drop(columns="label")
+    table = table.assign(
+        same=1, code=[f"x{i}" for i in table.id], chipped=table.id % 3 == 0, notes=reviews(120)[0]
+    )
+    table["notes"] += " " + table.code
+    columns = Preparation.plan(table, ignore=["WEIGHT"], encoder=text_encoder).columns
+    assert {c.name: c.kind for c in columns} == {
+        "sound": "category",
+        "born": "date",
+        "chipped": "category",
+        "notes": "text",
+    }
+    assert "identifier column(s): 'id', 'code'" in caplog.text
+    assert "constant column(s): 'same'" in caplog.text
+
+
+def test_short_titles_are_text_when_nothing_else_is_left(text_encoder):
+    table = pd.DataFrame({"id": range(30), "title": [f"item {n}" for n in range(30)]})
+    columns = Preparation.plan(table, encoder=text_encoder).columns
+    assert [(column.name, column.kind) for column in columns] == [("title", "text")]
+
+
+def test_columns_are_matched_by_name_and_new_values_are_no_error():
+    table = pets()[0].drop(columns="label")
+    shuffled = table[["born", "sound", "weight"]].rename(columns=str.upper).assign(extra=1)
+    torch.testing.assert_close(features(shuffled, table), features(table))
+    assert features(table.assign(sound="moo", weight=None), table).isfinite().all()
+    with pytest.raises(InputError, match="no column 'weight'"):
+        features(table.drop(columns="weight"), table)
+
+
+def test_an_outlier_does_not_flatten_its_column_and_a_large_offset_loses_nothing():
+    values = np.random.default_rng(0).normal(size=500)
+    table = pd.DataFrame(
+        {"plain": values, "outlier": np.append(values[:-1], 1e12), "offset": values + 1e12}
+    )
+    plain, outlier, offset = features(table)[:-1].T
+    torch.testing.assert_close(outlier, plain, atol=0.03, rtol=0)
+    torch.testing.assert_close(offset, plain, atol=1e-3, rtol=0)
+
+
+def test_a_missing_number_is_flagged():
+    found = features(pd.DataFrame({"a": ["1.5", "?", "3", "NA", None, "8"]}, dtype="string"))
+    assert (found[:, 1] > 0).tolist() == [False, True, False, True, True, False]
+
+
+@given(
+    st.lists(st.integers(-(10**9), 10**9), min_size=1, max_size=8),
+    st.sampled_from([",.", ".,", " ,", "'."]),
+)
+def test_grouped_numbers_read_back(cents, marks):
+    spelled = [f"{c / 100:,.2f}".translate(str.maketrans(",.", marks)) for c in cents]
+    found = read_numbers(pd.Series(spelled, dtype="string"), None)
+    assert found.tolist() == pytest.approx([c / 100 for c in cents])
+
+
+def test_embeddings_are_cached_by_content(text_encoder, monkeypatch):
+    texts = pd.DataFrame({"text": reviews()[0]})
+    preparation = Preparation.plan(texts, encoder=text_encoder)
+    first, _ = preparation(texts, CPU)
+    monkeypatch.setattr(embedding, "load_encoder", None)
+    assert torch.equal(preparation(texts[::-1], CPU)[0], first.flip(0))
+
+
+def test_too_many_columns_are_refused():
+    with pytest.raises(InputError, match="limit is 20,000"):
+        Preparation.plan(np.zeros((2, 20_001)))
+
+
+def test_principal_components_keep_their_proportions():
+    rng = np.random.default_rng(0)
+    sizes = np.geomspace(5, 1, 70)
+    components = rng.normal(size=(5000, 70)) * sizes
+    with_others = np.hstack([components, 1000 * rng.normal(size=(5000, 1))])
+    spreads = features(with_others).std(0).numpy()
+    np.testing.assert_allclose(spreads[:70] / spreads[0], sizes / sizes[0], rtol=0.1)
+    assert spreads[70] == pytest.approx(spreads[0], rel=0.1)
+
+    unrelated_units = features(components[:, rng.permutation(70)]).std(0)
+    assert unrelated_units.max() < 1.15 * unrelated_units.min()
+
+
+@pytest.mark.parametrize("first", range(3))
+def test_dates_spelled_unlike_the_first(first):
+    spellings = np.roll(["25/12/2024 18:00", "3 Feb 2024", "01/02/2024", "2024-01-02"], -first)
+    days = np.roll([20082.75, 19756, 19754, 19724], -first)
+    assert read_dates(pd.Series(spellings), None)[:, 0].tolist() == days.tolist()
+
+
+def test_a_slip_in_the_first_date_swaps_no_other():
+    assert read_dates(pd.Series(["2024-13-01", "2024-01-02"]), None)[1, 0] == 19724

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+import torch
+from helpers import blobs
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.ensemble import RandomForestClassifier
+
+from wcp.learners.forest import Forest
+from wcp.networks.committee import Committee
+from wcp.networks.projection import Projection, nearest_neighbours
+from wcp.reproduce.cnn13 import cnn13
+
+
+def test_cnn13_has_the_papers_size_and_norm():
+    model = cnn13(3, 10)
+    weights = torch.cat([w.flatten() for w in model.parameters() if w.ndim > 1])
+    assert len(weights) == 3_117_696
+    assert weights.double().norm().item() == pytest.approx(45.4, abs=0.3)
+    assert model(torch.randn(2, 3, 32, 32)).shape == (2, 10)
+
+
+def test_committee_members_learn_apart():
+    committee, rows = Committee(3, 4, (8,), 2), torch.randn(5, 4)
+    logits = committee(rows.repeat(3, 1))
+    torch.testing.assert_close(logits.log_softmax(1).view(3, 5, 2), committee.votes(rows))
+    logits[:5].square().sum().backward()
+    assert [bool(member.any()) for member in committee.weights[0].grad] == [True, False, False]
+
+
+@given(st.integers(2, 400), st.integers(1, 9), st.integers(0, 99))
+def test_neighbours_are_exact(rows, count, seed):
+    points = torch.randn(rows, 3, generator=torch.Generator().manual_seed(seed))
+    expected = (points[:, None] - points).square().sum(2).sort().values[:, 1 : count + 1]
+    torch.testing.assert_close(
+        nearest_neighbours(points, count)[1].sort().values, expected, atol=1e-4, rtol=0
+    )
+
+
+def test_wide_correlated_data_is_reduced_and_independent_data_is_not():
+    assert Projection.fit(torch.randn(2000, 10) @ torch.randn(10, 200)).matrix.shape == (200, 64)
+    assert Projection.fit(torch.randn(2000, 200)).matrix.shape[1] > 150
+
+
+def test_the_stored_forest_predicts_like_scikit_learns():
+    X, _, truth = blobs()
+    X = torch.tensor(X + 3 * np.random.default_rng(1).normal(size=X.shape)).float()
+    torch.manual_seed(0)
+    seed = int(torch.randint(2**31 - 1, ()))
+    torch.manual_seed(0)
+    forest = Forest.fit(X[:200], torch.tensor(truth[:200]), trees=10)
+    theirs = RandomForestClassifier(10, max_leaf_nodes=3333, random_state=seed).fit(
+        X[:200], truth[:200]
+    )
+    np.testing.assert_allclose((forest(X) / 2).exp() - 0.1, theirs.predict_proba(X), atol=1e-5)
