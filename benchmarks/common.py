@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from wcp.io.labels import draw_labels, encode_labels
 from wcp.reproduce.data_sets import DATA_SETS
+from wcp.targets.classes import Classes, draw_labels
 
 SHARED = Path(os.environ.get("WCP_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 DATA = SHARED / "data"
@@ -65,7 +65,7 @@ def take_turns(steps, rounds, warm_up=1):
 def hide(labels, count, seed, equally=True):
     """`labels` with all but `count` of them set to None."""
     labels = np.asarray(labels, dtype=object)
-    kept = draw_labels(encode_labels(labels, None)[1], count, seed, equally)
+    kept = draw_labels(Classes.fit(labels, None).encode(labels, None), count, seed, equally)
     few = np.full(len(labels), None)
     few[kept] = labels[kept]
     return few

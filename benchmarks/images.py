@@ -25,7 +25,7 @@ from wcp.modalities import defaults
 from wcp.modalities.augment import ImageViews
 from wcp.networks.convnet import channels_last, convnet
 from wcp.reproduce import papers
-from wcp.reproduce.cnn13 import cnn13, layers_at
+from wcp.reproduce.networks import cnn13, layers_at
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
 from wcp.training.runtime import Runtime

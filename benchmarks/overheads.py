@@ -28,15 +28,16 @@ from PIL import Image, ImageOps
 from sklearn.manifold import TSNE
 
 import wcp
+from wcp.fitting.blend import NETWORK
 from wcp.io.files import write_file
 from wcp.io.images import decode_all
 from wcp.io.tables import write_table
 from wcp.methods import METHODS
 from wcp.modalities.augment import ImageViews, noisy_rows
 from wcp.modalities.defaults import ENCODERS
-from wcp.networks.committee import Committee, mlp
+from wcp.networks.committee import Committee
 from wcp.networks.encoders import EncoderName, load_encoder
-from wcp.networks.expert import NETWORK
+from wcp.reproduce.networks import mlp
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
 from wcp.training.recipe import Recipe, Schedule
@@ -131,7 +132,7 @@ def estimator(folder):
         return wcp.WCPClassifier(random_state=0).fit(*table(size))
 
     def network_passes(size, rows):
-        network = fitted(size).blend_.experts[NETWORK]
+        network = fitted(size).run_.blend.experts[NETWORK]
         batches = torch.randn(rows, COLUMNS).split(1024)
         return torch.no_grad()(lambda: list(map(network, batches)))
 
@@ -167,14 +168,14 @@ def estimator(folder):
             wcp.load(folder / "run")
 
         def floor():
-            torch.save(fitted(size).blend_, folder / "pickle")
+            torch.save(fitted(size).run_.blend, folder / "pickle")
             write_file(folder / "synced", (folder / "pickle").read_bytes())
             torch.load(folder / "synced", weights_only=False)
 
         return work, floor
 
     def export(size):
-        blend, example = fitted(size).blend_, torch.zeros(2, COLUMNS)
+        blend, example = fitted(size).run_.blend, torch.zeros(2, COLUMNS)
         free = ({0: torch.export.Dim.DYNAMIC},)
         return lambda: fitted(size).export(folder / "m.onnx"), lambda: torch.onnx.export(
             blend,
@@ -195,7 +196,7 @@ def estimator(folder):
 
 
 def committee(model):
-    return next(module for module in model.blend_.modules() if isinstance(module, Committee))
+    return next(module for module in model.run_.blend.modules() if isinstance(module, Committee))
 
 
 def forget_embeddings(folder):

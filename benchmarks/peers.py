@@ -16,7 +16,6 @@ from sklearn.svm import SVC
 from tasks import LABELS, for_peers, load
 
 from wcp import WCPClassifier
-from wcp.targets.scoring import score
 
 LABELS_ONLY = ["logistic", "forest", "SVM"]
 PEERS = [*LABELS_ONLY, "LabelSpreading", "SelfTraining", "Poisson"]
@@ -50,7 +49,7 @@ def one_draw(name, equally, seed):
     X, y, X_test, y_test = load(name)
     few, classes = hide(y, LABELS[name], seed, equally), pd.Index(np.unique(y))
     model = WCPClassifier(random_state=seed).fit(X, few)
-    scores = score(model.predict_proba(X_test), y_test, model.classes_, None)
+    scores = model.evaluate(X_test, y_test)
     guesses = peer_predictions(name, classes.get_indexer(few), seed)
     errors = {
         peer: 100 * np.mean(classes[g] != y_test) for peer, g in zip(PEERS, guesses, strict=True)

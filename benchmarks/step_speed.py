@@ -10,9 +10,8 @@ from common import print_hardware, print_header, print_row, published, spread, t
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
 
-from wcp.networks.committee import mlp
 from wcp.perturb import VATLoss, WCPLoss
-from wcp.reproduce.cnn13 import cnn13, layers_at
+from wcp.reproduce.networks import cnn13, layers_at, mlp
 
 EPSILON = 8.0
 

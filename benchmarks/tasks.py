@@ -10,7 +10,7 @@ from sklearn.decomposition import PCA
 from sklearn.preprocessing import StandardScaler
 
 import wcp
-from wcp.modalities.base import Preparation
+from wcp.modalities import Request, fit_modality
 
 LABELS = {
     "mnist": 100,
@@ -40,12 +40,12 @@ def for_peers(name):
     if name == "mnist":
         components = PCA(64, random_state=0).fit(X / 255)
         return components.transform(X / 255), components.transform(X_test / 255)
-    preparation = Preparation.plan(X)
-    if preparation.columns[0].encoder:
-        both = [preparation(part, torch.device("cpu"))[0].numpy() for part in (X, X_test)]
+    modality = fit_modality(Request(X))
+    if modality.columns[0].encoder:
+        both = [modality.encode(part, torch.device("cpu"))[0].numpy() for part in (X, X_test)]
         return [(part - both[0].mean(0)) / both[0].std(0).mean() for part in both]
     table = pd.concat([X, X_test], ignore_index=True)
-    numbers = [column.name for column in preparation.columns if column.kind == "number"]
+    numbers = [column.name for column in modality.columns if column.kind == "number"]
     scaled = StandardScaler().fit(X[numbers].astype(float)).transform(table[numbers].astype(float))
     others = table.drop(columns=numbers)
     features = np.hstack([scaled, pd.get_dummies(others)]) if others.shape[1] else scaled

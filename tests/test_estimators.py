@@ -103,7 +103,7 @@ def test_image_arrays(layout, tmp_path):
     images, truth = stripes(60)
     X = layout(images)
     model = quick().fit(X, np.where(np.arange(60) < 10, truth, -1))
-    assert model.design_["kind"] == "convnet"
+    assert model.run_.designs["network"]["kind"] == "convnet"
     model.save(tmp_path)
     assert wcp.load(tmp_path).score(X, truth) > 0.9
 
@@ -119,7 +119,7 @@ def test_texts(text_encoder, finetune, tmp_path):
         wcp.load(tmp_path).predict_proba(texts), model.predict_proba(texts), atol=1e-6
     )
     assert model.score(texts, truth) > 0.8
-    tuned = [name for name in model.blend_.state_dict() if "word_embeddings" in name]
+    tuned = [name for name in model.run_.blend.state_dict() if "word_embeddings" in name]
     assert bool(tuned) == finetune
 
 
@@ -131,7 +131,7 @@ def test_an_idle_text_column_does_not_drown_the_others(text_encoder, tmp_path):
     truth = (X["size"] > 0).to_numpy(int)
     quick(encoder=text_encoder).fit(X, np.where(X.index < 30, truth, -1)).save(tmp_path)
     model = wcp.load(tmp_path)
-    assert any(name.startswith("plain") for name in model.blend_.experts)
+    assert any(name.startswith("plain") for name in model.run_.blend.experts)
     assert model.score(X, truth) > 0.88
 
 
@@ -182,7 +182,7 @@ def test_a_fit_on_images_resumes_on_either_side_of_the_hand_back(tmp_path, monke
         patch.setattr("wcp.training.loop.advance", interrupt)
         with pytest.raises(KeyboardInterrupt):
             model.fit(images, y)
-    resumed, whole = (m.fit(images, y).blend_.state_dict() for m in (model, quick()))
+    resumed, whole = (m.fit(images, y).run_.blend.state_dict() for m in (model, quick()))
     torch.testing.assert_close(resumed, whole, rtol=0, atol=0)
 
 

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from wcp.common.errors import InputError, TrainingError
     from wcp.estimators import WCPClassifier, load
     from wcp.io.sources import read
+    from wcp.labeling import Predictions, write_suggestions
     from wcp.methods import Batch, Method, Task
     from wcp.perturb import (
         KL,
@@ -25,6 +26,7 @@ __all__ = [
     "InputError",
     "Method",
     "PowerSearch",
+    "Predictions",
     "Relative",
     "SpectralMask",
     "Task",
@@ -34,10 +36,11 @@ __all__ = [
     "WCPLoss",
     "load",
     "read",
+    "write_suggestions",
 ]
 
 # Lightest first: a name is imported when it is used, so that the command starts without torch.
-_HOMES = ("common.errors", "perturb", "methods", "estimators", "io.sources")
+_HOMES = ("common.errors", "perturb", "methods", "io.sources", "estimators", "labeling")
 
 
 def __getattr__(name: str) -> Any:

@@ -3,8 +3,9 @@
 import hashlib
 import os
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -20,26 +21,43 @@ from wcp.common.errors import InputError
 from wcp.common.options import CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
 from wcp.common.plugins import look_up
 from wcp.common.progress import log, progress_bar
-from wcp.fitting.blend import Outcome
+from wcp.fitting.blend import BLEND, NETWORK, blend
+from wcp.fitting.pool import Pool
 from wcp.io.examples import Examples, as_examples, stacked
-from wcp.io.labels import UNLABELED, as_labels, codes_of, encode_labels, is_unlabeled
+from wcp.io.labels import as_labels, is_unlabeled
 from wcp.io.run_files import is_finished
-from wcp.learners.committee import fit_committee
+from wcp.learners import Learner
 from wcp.learners.job import Job
-from wcp.learners.network import fit_single
+from wcp.learners.lineups import lineup_for
 from wcp.methods import METHODS
-from wcp.modalities.base import Preparation
-from wcp.modalities.features import Featurizer
+from wcp.modalities import Modality, Request, fit_modality
 from wcp.networks.architectures import OwnModel
-from wcp.run import store, suggestions
+from wcp.run.export import export_onnx
+from wcp.run.model import Run
+from wcp.run.store import read_run, write_run
+from wcp.run.suggestions import Lens
+from wcp.targets.base import UNLABELED
+from wcp.targets.classes import Classes
+from wcp.targets.scoring import score
 from wcp.training import ranks
-from wcp.training.batches import apply
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.runtime import Runtime
 
 PathLike = str | os.PathLike[str]
 # Parameters that describe this machine or this process, not the model.
 _LOCAL = ("device", "compile", "checkpoints", "checkpoint_every", "verbose")
+# Those that a loaded run takes over. Others may name code, and are only a record.
+_RESTORED = (
+    "steps",
+    "time",
+    "encoder",
+    "finetune",
+    "flip",
+    "ignore",
+    "unlabeled",
+    "safeguard",
+    "random_state",
+)
 
 
 class WCPClassifier(ClassifierMixin, BaseEstimator):
@@ -57,6 +75,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         time: A budget for the whole fit in place of `steps`: seconds, or a text such as "5m".
         model: Your own network: a module, which is copied, or a function of one input's shape
             and the number of classes that makes one.
+        learners: More labels-only learners to blend; see `wcp.learners.Learner`.
         encoder: A Hub name or folder for texts or photos, or "none" to learn images from scratch.
         finetune: Whether to train the encoder itself.
         flip: Whether a mirrored image keeps its class.
@@ -79,6 +98,13 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         history_: The training loss over time.
     """
 
+    # All that a fit leaves is in `run_`, and these only look into it.
+    classes_ = property(attrgetter("run_.target.classes"))
+    n_unlabeled_ = property(attrgetter("run_.unlabeled_rows"))
+    n_iter_ = property(lambda self: int(self.history_[-1]["step"]))
+    evidence_ = property(attrgetter("run_.evidence"))
+    history_ = property(attrgetter("run_.history"))
+
     def __init__(
         self,
         *,
@@ -89,6 +115,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         steps: int | None = None,
         time: float | str | None = None,
         model: OwnModel | None = None,
+        learners: Sequence[Learner] = (),
         encoder: str | None = None,
         finetune: bool = False,
         flip: bool = False,
@@ -103,52 +130,59 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         random_state: Any = None,
     ) -> None:
         self.method, self.search, self.mask, self.settings = method, search, mask, settings
-        self.steps, self.time = steps, time
+        self.steps, self.time, self.learners = steps, time, learners
         self.model, self.encoder, self.finetune, self.flip = model, encoder, finetune, flip
         self.ignore, self.unlabeled, self.safeguard = ignore, unlabeled, safeguard
         self.device, self.compile = device, compile
         self.checkpoints, self.checkpoint_every = checkpoints, checkpoint_every
         self.verbose, self.random_state = verbose, random_state
 
+    @property
+    def held_out_(self) -> pd.DataFrame:
+        if (held_out := self.run_.held_out) is None:
+            return pd.DataFrame(columns=self.classes_)
+        return pd.DataFrame(
+            held_out.answers(BLEND), held_out.rows.numpy(), self.classes_
+        ).sort_index()
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.run_.modality.names) or self.run_.modality.shape[0]
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.run_.modality.named:
+            raise AttributeError("The columns of X had no names.")
+        return np.array(self.run_.modality.names, dtype=object)
+
     def fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> "WCPClassifier":
         """Learn from `X`, whose labels `y` may be mostly missing, and from `X_unlabeled`."""
         job = self._job()
         examples = as_examples(X)
-        classes, codes = encode_labels(as_labels(y, len(examples)), self.unlabeled)
+        labels = as_labels(y, len(examples))
+        target = Classes.fit(labels, self.unlabeled, getattr(y, "name", None))
+        codes = target.encode(labels, self.unlabeled)
         if X_unlabeled is not None:
             examples = stacked(examples, as_examples(X_unlabeled))
             codes = np.pad(codes, (0, len(examples) - len(codes)), constant_values=UNLABELED)
 
         with progress_bar(self.verbose), job.runtime.seeded(job.seed), torch.enable_grad():
-            preparation = self._plan(examples)
-            inputs, rows = preparation(examples, job.runtime.device)
-            if len(rows) < len(codes):
-                inputs, codes = inputs[rows], codes[rows]
-            if len(lost := np.setdiff1d(np.arange(len(classes)), codes)):
-                raise InputError(f"No image of the class {str(classes[lost[0]])!r} can be read.")
-            outcome = self._learn(inputs, torch.from_numpy(codes), preparation, job)
-
-        name = getattr(y, "name", None)
-        target = None if name is None else str(name)
-        unlabeled = int((codes == UNLABELED).sum())
-        used = unlabeled > 0 and self.method not in ("supervised", "adversarial")
-        evidence = replace(outcome.evidence, used_unlabeled=used)
-        fitted = outcome.blend, outcome.design, evidence, outcome.history
-        self._adopt(store.Run(classes, target, unlabeled, preparation, *fitted))
-        held_out = rows[outcome.held_out_rows.numpy()]
-        self.held_out_ = pd.DataFrame(outcome.held_out_probabilities.numpy(), held_out, classes)
+            modality = self._modality(examples)
+            inputs, rows = modality.encode(examples, job.runtime.device)
+            if len(lost := np.setdiff1d(np.arange(len(target.classes)), codes[rows])):
+                raise InputError(f"No image of the class {target.names[lost[0]]!r} can be read.")
+            job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
+            pool = Pool.of(inputs, modality.view(self.flip), torch.from_numpy(codes[rows]), target)
+            counts = f"{len(pool.labeled):,} labeled rows in {len(target.classes)} classes"
+            log.info(f"{counts}, and {len(pool.unlabeled):,} unlabeled.")
+            self.run_ = self._learn(pool, rows, modality, job)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities in the order of `classes_`; NaN for an unreadable image."""
         check_is_fitted(self)
-        device = Runtime.pick(self.device).device
         with progress_bar(self.verbose):
-            inputs, readable = self.preparation_(as_examples(X), device)
-        probabilities = np.full((len(inputs), len(self.classes_)), np.nan, np.float32)
-        found = apply(self.blend_.to(device), inputs, self.preparation_.view(), device)
-        probabilities[readable] = found.numpy()[readable]
-        return probabilities
+            return self.run_.answers(as_examples(X), Runtime.pick(self.device).device)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row; None for an unreadable image."""
@@ -156,22 +190,24 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """What `predict` gives for these `probabilities`."""
-        decisions = self.classes_[probabilities.argmax(1)]
-        unknown = np.isnan(probabilities[:, 0])
-        if unknown.any():
-            decisions = decisions.astype(object)
-            decisions[unknown] = None
-        return decisions
+        return self.run_.target.decide(probabilities)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label."""
         probabilities = self.predict_proba(X)
-        codes = codes_of(as_labels(y, len(probabilities)), self.classes_, self.unlabeled)
+        codes = self.run_.target.encode(as_labels(y, len(probabilities)), self.unlabeled)
         right = (probabilities.argmax(1) == codes) & ~np.isnan(probabilities[:, 0])
         weights = (codes != UNLABELED) * (
             1.0 if sample_weight is None else np.asarray(sample_weight)
         )
         return float(np.average(right, weights=weights)) if weights.any() else np.nan
+
+    def evaluate(self, X: Any, y: Any) -> dict[str, Any]:
+        """Results overall and per class, as `wcp evaluate --json` prints them."""
+        answers = self.predict_proba(X)
+        return score(
+            answers, as_labels(y, len(answers)), Classes(None, self.classes_), self.unlabeled
+        )
 
     def suggest(self, X: Any, y: Any = None, count: int = SUGGESTIONS) -> np.ndarray:
         """The places of the `count` unlabeled rows most worth labeling, best first.
@@ -182,13 +218,12 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         labeled = np.zeros(len(examples), bool)
         if y is not None:
             labeled = ~is_unlabeled(as_labels(y, len(examples)), self.unlabeled)
-        runtime, fitted = Runtime.pick(self.device), hasattr(self, "blend_")
+        runtime, run = Runtime.pick(self.device), getattr(self, "run_", None)
         with progress_bar(self.verbose), runtime.seeded(self._seed()):
-            preparation = self.preparation_ if fitted else self._plan(examples)
-            inputs, rows = preparation(examples, runtime.device)
-            model = self.blend_.to(runtime.device) if fitted else None
-            pool = suggestions.Pool(inputs, preparation.view(), runtime.device, model)
-            return pool.pick(rows[~labeled[rows]], rows[labeled[rows]], count)
+            modality = run.modality if run else self._modality(examples)
+            inputs, rows = modality.encode(examples, runtime.device)
+            lens, known = Lens(inputs, modality.view(), runtime.device, run), labeled[rows]
+            return rows[lens.pick(np.flatnonzero(~known), np.flatnonzero(known), count)]
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write the model as safetensors and JSON, for `wcp.load` and the command."""
@@ -197,7 +232,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
             raise FileExistsError(
                 f"{folder} already holds a run. Pass overwrite=True to replace it."
             )
-        store.write_run(Path(folder), self._run, self._portable_params())
+        write_run(Path(folder), self.run_, self._portable_params())
 
     def report(
         self, path: PathLike, X: Any, y: Any, test: tuple[Any, Any] | None = None
@@ -206,14 +241,15 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         from wcp.run.report import write_report
 
         check_is_fitted(self)
-        return write_report(self, Path(path), X, y, test)
+        examples, runtime = as_examples(X), Runtime.pick(self.device)
+        codes = self.run_.target.encode(as_labels(y, len(examples)), self.unlabeled)
+        tested = None if test is None else self.evaluate(*test)
+        return write_report(Path(path), self.run_, examples, codes, tested, runtime)
 
     def export(self, path: PathLike) -> None:
         """Write the model as ONNX, with a description of its inputs beside it."""
-        from wcp.run.export import export_onnx
-
         check_is_fitted(self)
-        export_onnx(self.blend_, self.preparation_, self.classes_, Path(path))
+        export_onnx(self.run_, Path(path))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -235,8 +271,9 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
             {name: value for name, value in chosen.items() if value is not None},
             self.steps,
             None if self.time is None else time.monotonic() + seconds_in(self.time),
-            self.flip,
             self.safeguard,
+            self.model,
+            self.learners,
         )
 
     def _seed(self) -> int:
@@ -244,54 +281,57 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         state = 0 if self.random_state is None and self.checkpoints else self.random_state
         return ranks.agreed(int(check_random_state(state).randint(2**31 - 1)))
 
-    def _plan(self, examples: Examples) -> Preparation:
+    def _modality(self, examples: Examples) -> Modality:
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
-        return Preparation.plan(
-            examples, ignore, self.encoder, self.finetune, self.model is not None
+        return fit_modality(
+            Request(examples, ignore, self.encoder, self.finetune, self.model is not None)
         )
 
-    def _learn(self, inputs: Tensor, codes: Tensor, preparation: Preparation, job: Job) -> Outcome:
-        classes, labels = int(codes.max()) + 1, int((codes != UNLABELED).sum())
-        pool = len(codes) - labels
-        log.info(f"{labels:,} labeled rows in {classes} classes, and {pool:,} unlabeled.")
+    def _learn(self, pool: Pool, rows: np.ndarray, modality: Modality, job: Job) -> Run:
+        """`rows` are the pool's places in the user's data."""
         if self.checkpoints is not None:
-            identity: dict[str, Any] = {"data": _digest(inputs), "labels": _digest(codes)}
+            identity: dict[str, Any] = {
+                "data": _digest(pool.inputs),
+                "labels": _digest(pool.labels),
+            }
             identity |= self._portable_params() | {"random_state": job.seed}
             job.checkpoints = Checkpoints(Path(self.checkpoints), identity, self.checkpoint_every)
-        job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
-        if preparation.kind == "features" and self.model is None:
-            plain_width = Featurizer(preparation.columns).plain_width
-            return fit_committee(inputs, codes, classes, job, plain_width)
-        return fit_single(inputs, codes, classes, job, preparation, self.model)
+            job.folds = _digest(torch.cat([fold.hidden for fold in pool.folds]))
+        fits, held_out = lineup_for(pool, modality, job).fit(pool)
+        blended = fits if self.safeguard else {NETWORK: fits[NETWORK]}
+        models = {name: fit.model for name, fit in blended.items() if fit.model is not None}
+        model, evidence, held_out = blend(held_out, models)
+
+        unlabeled = len(pool.unlabeled)
+        used = unlabeled > 0 and self.method not in ("supervised", "adversarial")
+        evidence = replace(evidence, used_unlabeled=used)
+        held_out = replace(held_out, rows=torch.from_numpy(rows)[held_out.rows])
+        designs, history = (
+            {name: fits[name].design for name in model.experts},
+            fits[NETWORK].history,
+        )
+        return Run(modality, pool.target, model, designs, evidence, held_out, history, unlabeled)
 
     def _portable_params(self) -> dict[str, Any]:
         params = {
             name: value for name, value in self.get_params(False).items() if name not in _LOCAL
         }
+        params["learners"] = [learner.name for learner in self.learners]
         if not isinstance(self.model, str | None):
             params["model"] = getattr(self.model, "__name__", type(self.model).__name__)
         if isinstance(self.random_state, np.random.RandomState):
             params["random_state"] = None
         return params
 
-    def _adopt(self, run: store.Run) -> None:
-        self._run = run
-        self.classes_, self.target_, self.n_unlabeled_ = run.classes, run.target, run.unlabeled_rows
-        self.preparation_, self.blend_, self.design_ = run.preparation, run.blend, run.design
-        self.evidence_, self.history_ = run.evidence, run.history
-        self.n_iter_ = int(run.history[-1]["step"])
-        self.n_features_in_ = len(run.preparation.names) or run.preparation.shape[0]
-        if run.preparation.named:
-            self.feature_names_in_ = np.array(run.preparation.names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
 
-
-def load(folder: PathLike, model: OwnModel | None = None) -> WCPClassifier:
-    """The classifier saved in `folder`. A run of your own network needs that `model` again."""
-    run, parameters = store.read_run(Path(folder), model)
-    classifier = WCPClassifier(model=model, **parameters)
-    classifier._adopt(run)
+def load(
+    folder: PathLike, model: OwnModel | None = None, learners: Sequence[Learner] = ()
+) -> WCPClassifier:
+    """The classifier saved in `folder`. It needs your own `model` or `learners` again."""
+    run, stored = read_run(Path(folder), model, learners)
+    parameters = {name: stored[name] for name in _RESTORED if name in stored}
+    classifier = WCPClassifier(model=model, learners=learners, **parameters)
+    classifier.run_ = run
     return classifier
 
 

@@ -1,30 +1,13 @@
 import numpy as np
 import pytest
 import torch
-from helpers import blobs
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.datasets import make_moons
+from helpers import blobs, own_network
 
 from wcp import InputError, WCPClassifier
 from wcp.common.options import seconds_in
-from wcp.fitting.blend import pool_weights
-from wcp.fitting.folds import assign_folds
-from wcp.learners.graph import spread_labels
+from wcp.fitting.held_out import HeldOut
 from wcp.targets.class_mix import balanced, estimate_class_mix
-
-
-@given(st.lists(st.integers(1, 12), min_size=2, max_size=6))
-def test_every_member_sees_every_class(sizes):
-    codes = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
-    folds = assign_folds(codes, 5)
-    assert all(len(codes[folds != member].unique()) == len(sizes) for member in range(5))
-
-
-def test_two_labels_spread_along_two_moons():
-    X, y = map(torch.tensor, make_moons(400, noise=0.05, random_state=0))
-    first_of_each = torch.stack([y.argmin(), y.argmax()])
-    assert (spread_labels(X.float(), y, [first_of_each], 2)[0].argmax(1) == y).float().mean() > 0.97
+from wcp.targets.classes import Classes
 
 
 @pytest.mark.parametrize("share", [0.5, 0.2, 0.05])
@@ -44,9 +27,8 @@ def test_balancing_reaches_the_mix():
 def test_pooling_finds_the_temperature_and_ignores_noise():
     logits = 2 * torch.randn(50_000, 4)
     codes = torch.distributions.Categorical(logits=logits).sample()
-    weights = pool_weights(
-        torch.stack([4 * logits, torch.randn(50_000, 4)], -1), codes, torch.ones(2)
-    )
+    held_out = HeldOut(Classes(None, np.arange(4)), codes, codes, *torch.ones(2, 4), {})
+    weights = held_out.weights([4 * logits, torch.randn(50_000, 4)], (1.0, 1.0))
     assert weights.tolist() == pytest.approx([0.25, 0], abs=0.03)
 
 
@@ -58,14 +40,6 @@ def test_equal_labels_on_a_skewed_pool_do_no_harm():
     assert model.evidence_.class_mix == pytest.approx(
         np.bincount(truth[rows]) / len(rows), abs=0.05
     )
-
-
-def test_held_out_labels_do_not_leak():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(300, 20)), np.where(np.arange(300) < 150, rng.integers(2, size=300), -1)
-    model = WCPClassifier(steps=200, random_state=0).fit(X, y)
-    assert min(model.evidence_.network_error, model.evidence_.labels_only_error) > 0.38
-    assert model.predict_proba(rng.normal(size=(300, 20))).max(1).mean() < 0.65
 
 
 def test_misleading_clusters_lose_to_the_labels():
@@ -91,3 +65,16 @@ def test_lengths_of_time():
     ]
     with pytest.raises(InputError, match="length of time"):
         seconds_in("soon")
+
+
+@pytest.mark.parametrize("model", [None, own_network])
+def test_without_the_safeguard_the_pools_mix_is_still_estimated(model):
+    X, y, truth = blobs(3000, labels=10)
+    rows = np.flatnonzero((truth == 0) | (np.arange(3000) < 150))
+    fitted = WCPClassifier(model=model, safeguard=False, steps=400, random_state=0).fit(
+        X[rows], y[rows]
+    )
+    assert list(fitted.run_.blend.experts) == ["network"]
+    assert fitted.evidence_.labels_only_error is None
+    assert fitted.evidence_.class_mix[0] == pytest.approx(np.mean(truth[rows] == 0), abs=0.1)
+    assert fitted.score(X[rows], truth[rows]) > 0.95

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import wcp
-from wcp.modalities.base import Preparation
+from wcp.modalities import Request, fit_modality
 
 FOLDER = Path(__file__).parents[3] / "shared" / "data" / "as_found"
 pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="needs ../shared/data")
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="needs ../shared/dat
 )
 def test_reads_as_its_readme_says(name, target, rows, numbers, categories):
     X, y = wcp.read(FOLDER / name)
-    kinds = [column.kind for column in Preparation.plan(X).columns]
+    kinds = [column.kind for column in fit_modality(Request(X)).columns]
     assert (y.name, len(X)) == (target, rows)
     assert sorted(kinds) == ["category"] * categories + ["number"] * numbers
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import wcp
 from wcp.io.tables import open_table, write_table
-from wcp.modalities.base import Preparation
+from wcp.modalities import Request, fit_modality
 
 TABLE = pets()[0].assign(price=lambda t: t.weight * 100.5, sound=lambda t: t.sound + " né")
 CSV = TABLE.to_csv(index=False)
@@ -19,7 +19,7 @@ CSV = TABLE.to_csv(index=False)
 
 def understood(path):
     X, y = wcp.read(path, "label")
-    features, _ = Preparation.plan(X)(X, torch.device("cpu"))
+    features, _ = fit_modality(Request(X)).encode(X, torch.device("cpu"))
     return features, [label.strip() for label in y.dropna() if label.strip()]
 
 
@@ -90,7 +90,7 @@ def test_formats(tmp_path, clean, suffix):
         ("a,label\n", "no rows"),
         ("1,2,x\n3,4,y\n5,6,x\n", "no header"),
         ("a,b,label\n1,2,x\n3,4,y,extra\n5,6,x\n", "Row 3 .* more cells"),
-        ('a,label\n1,x\n2,"y\n3,x\n4,y\n', "EOF inside string"),
+        ('a,label\n1,x\n2,"y\n3,x\n4,y\n', "quote in .* never closed"),
         ("a,label\n1,x\ninf,y\n", "infinite value in data row 2"),
         ("a,label\n01/02/2024,x\n03/04/2024,y\n", "day or the month"),
         ("a\tlabel\n1,234\tx\n987\ty\n", "decimal comma or a thousands"),
@@ -149,3 +149,16 @@ def test_a_format_that_cannot_be_written_is_refused(tmp_path):
     with pytest.raises(wcp.InputError, match=r"cannot write \.ods"):
         write_table(TABLE, tmp_path / "table.ods")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("separator", "cell", "value"),
+    [(",", "1,234", 1234), (";", "1,234", 1.234), (";", "1.234 €", 1234), (",", "1.234", 1.234)],
+)
+def test_what_the_separator_settled_holds_for_later_files(tmp_path, separator, cell, value):
+    path = tmp_path / "table.csv"
+    path.write_text(f'a{separator}label\n"{cell}"{separator}x\n987{separator}y\n', "utf-8")
+    X, _ = wcp.read(path)
+    (column,) = fit_modality(Request(X)).columns
+    assert not X.attrs
+    assert column.numbers(wcp.read(path, split="test")[0].a)[:, 0].tolist() == [value, 987]

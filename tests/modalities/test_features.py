@@ -7,15 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wcp import InputError
-from wcp.io.cells import read_dates, read_numbers
-from wcp.modalities import embedding
-from wcp.modalities.base import Preparation
+from wcp.io.dates import read_dates
+from wcp.io.numbers import NumberFormat
+from wcp.modalities import Request, embedding, fit_modality
 
 CPU = torch.device("cpu")
 
 
 def features(table, fitted_on=None):
-    return Preparation.plan(table if fitted_on is None else fitted_on)(table, CPU)[0]
+    return fit_modality(Request(table if fitted_on is None else fitted_on)).encode(table, CPU)[0]
 
 
 def test_kinds_and_what_is_set_aside(caplog, text_encoder):
@@ -24,7 +24,7 @@ def test_kinds_and_what_is_set_aside(caplog, text_encoder):
         same=1, code=[f"x{i}" for i in table.id], chipped=table.id % 3 == 0, notes=reviews(120)[0]
     )
     table["notes"] += " " + table.code
-    columns = Preparation.plan(table, ignore=["WEIGHT"], encoder=text_encoder).columns
+    columns = fit_modality(Request(table, ignore=["WEIGHT"], encoder=text_encoder)).columns
     assert {c.name: c.kind for c in columns} == {
         "sound": "category",
         "born": "date",
@@ -37,7 +37,7 @@ def test_kinds_and_what_is_set_aside(caplog, text_encoder):
 
 def test_short_titles_are_text_when_nothing_else_is_left(text_encoder):
     table = pd.DataFrame({"id": range(30), "title": [f"item {n}" for n in range(30)]})
-    columns = Preparation.plan(table, encoder=text_encoder).columns
+    columns = fit_modality(Request(table, encoder=text_encoder)).columns
     assert [(column.name, column.kind) for column in columns] == [("title", "text")]
 
 
@@ -71,21 +71,21 @@ def test_a_missing_number_is_flagged():
 )
 def test_grouped_numbers_read_back(cents, marks):
     spelled = [f"{c / 100:,.2f}".translate(str.maketrans(",.", marks)) for c in cents]
-    found = read_numbers(pd.Series(spelled, dtype="string"), None)
+    _, found = NumberFormat.fit(pd.Series(spelled, dtype="string"), None)
     assert found.tolist() == pytest.approx([c / 100 for c in cents])
 
 
 def test_embeddings_are_cached_by_content(text_encoder, monkeypatch):
     texts = pd.DataFrame({"text": reviews()[0]})
-    preparation = Preparation.plan(texts, encoder=text_encoder)
-    first, _ = preparation(texts, CPU)
+    modality = fit_modality(Request(texts, encoder=text_encoder))
+    first, _ = modality.encode(texts, CPU)
     monkeypatch.setattr(embedding, "load_encoder", None)
-    assert torch.equal(preparation(texts[::-1], CPU)[0], first.flip(0))
+    assert torch.equal(modality.encode(texts[::-1], CPU)[0], first.flip(0))
 
 
 def test_too_many_columns_are_refused():
     with pytest.raises(InputError, match="limit is 20,000"):
-        Preparation.plan(np.zeros((2, 20_001)))
+        fit_modality(Request(np.zeros((2, 20_001))))
 
 
 def test_principal_components_keep_their_proportions():
@@ -110,3 +110,40 @@ def test_dates_spelled_unlike_the_first(first):
 
 def test_a_slip_in_the_first_date_swaps_no_other():
     assert read_dates(pd.Series(["2024-13-01", "2024-01-02"]), None)[1, 0] == 19724
+
+
+def read_alone_and_together(training, cells):
+    modality = fit_modality(Request(pd.DataFrame(training, dtype="string")))
+    column, cells = modality.columns[0], pd.Series(cells, dtype="string", name="x")
+    together = column.numbers(cells)[:, 0].tolist()
+    assert together == [column.numbers(cells[row : row + 1])[0, 0] for row in range(len(cells))]
+    return together
+
+
+@pytest.mark.parametrize(
+    ("training", "expected"),
+    [
+        ({"x": ["1.200", "3.900"], "rate": ["6,5", "7"]}, [2782, 2.782]),
+        ({"x": ["1,200.5", "3.25"]}, [2.782, 2782]),
+        ({"x": ["40", "900"]}, [2.782, 2782]),
+        ({"x": ["1", "9"]}, [2.782, 2.782]),
+        ({"x": ["0.5", "700.25"]}, [2.782, 2.782]),
+        ({"x": ["0,5", "700,25"]}, [2.782, 2.782]),
+        ({"x": ["400,5", "900,25"]}, [2782, 2.782]),
+    ],
+)
+def test_a_column_fixes_its_number_format_at_fit(training, expected):
+    found = read_alone_and_together(
+        training, ["2.782", "2,782", "6,5", "6.5", "1.234,5", "$1,234.5"]
+    )
+    assert found == [*expected, 6.5, 6.5, 1234.5, 1234.5]
+
+
+DAYS = {"25/12/2024": 20082, "12/25/2024": 20082, "2024-01-02": 19724, "3 Feb 2024": 19756}
+
+
+@given(st.permutations([*DAYS, "01/02/2024"]), st.booleans())
+def test_a_column_fixes_its_date_order_at_fit(cells, day_first):
+    training = ["13/01/2020", "14/01/2020"] if day_first else ["01/13/2020", "01/14/2020"]
+    days = {**DAYS, "01/02/2024": 19754 if day_first else 19724}
+    assert read_alone_and_together({"x": training}, cells) == [days[cell] for cell in cells]

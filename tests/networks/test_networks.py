@@ -1,15 +1,11 @@
-import numpy as np
 import pytest
 import torch
-from helpers import blobs
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.ensemble import RandomForestClassifier
 
-from wcp.learners.forest import Forest
 from wcp.networks.committee import Committee
 from wcp.networks.projection import Projection, nearest_neighbours
-from wcp.reproduce.cnn13 import cnn13
+from wcp.reproduce.networks import cnn13
 
 
 def test_cnn13_has_the_papers_size_and_norm():
@@ -40,16 +36,3 @@ def test_neighbours_are_exact(rows, count, seed):
 def test_wide_correlated_data_is_reduced_and_independent_data_is_not():
     assert Projection.fit(torch.randn(2000, 10) @ torch.randn(10, 200)).matrix.shape == (200, 64)
     assert Projection.fit(torch.randn(2000, 200)).matrix.shape[1] > 150
-
-
-def test_the_stored_forest_predicts_like_scikit_learns():
-    X, _, truth = blobs()
-    X = torch.tensor(X + 3 * np.random.default_rng(1).normal(size=X.shape)).float()
-    torch.manual_seed(0)
-    seed = int(torch.randint(2**31 - 1, ()))
-    torch.manual_seed(0)
-    forest = Forest.fit(X[:200], torch.tensor(truth[:200]), trees=10)
-    theirs = RandomForestClassifier(10, max_leaf_nodes=3333, random_state=seed).fit(
-        X[:200], truth[:200]
-    )
-    np.testing.assert_allclose((forest(X) / 2).exp() - 0.1, theirs.predict_proba(X), atol=1e-5)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import blobs
 
 import wcp
 
@@ -34,7 +35,7 @@ def edit(run, **changes):
 @pytest.mark.parametrize(
     ("harm", "message"),
     [
-        (lambda run: edit(run, format=2), "Upgrade wcp"),
+        (lambda run: edit(run, format=3), "Upgrade wcp"),
         (lambda run: edit(run, design={}), "damaged"),
         (lambda run: (run / "run.json").write_text("{"), "damaged"),
         (lambda run: (run / "run.json").unlink(), "not a finished run"),
@@ -60,3 +61,54 @@ def test_saving_replaces_a_run_only_when_asked(run):
         model.save(run)
     model.save(run, overwrite=True)
     assert wcp.load(run).evidence_ == model.evidence_
+
+
+@pytest.mark.parametrize("name", ["format-1-table", "format-1-images"])
+def test_format_1_saved_again_predicts_the_same(name, tmp_path):
+    expected = json.loads((FIXTURES / name / "expected.json").read_text())
+    X = pd.DataFrame(expected["X"]) if "table" in name else np.array(expected["X"], np.uint8)
+    wcp.load(FIXTURES / name).save(tmp_path)
+    np.testing.assert_allclose(
+        wcp.load(tmp_path).predict_proba(X), expected["probabilities"], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("weights", [["4,125", "3,5"], ["4.125", "3.5"], ["4,125"], ["4.125"]])
+def test_format_1_finds_the_decimal_mark_in_each_table(run, weights):
+    table, model = (
+        pd.DataFrame({"weight": weights, "sound": "purr", "born": "2021-03-04"}),
+        wcp.load(run),
+    )
+    assert np.array_equal(
+        model.predict_proba(table)[0], model.predict_proba(table.assign(weight=4.125))[0]
+    )
+
+
+def test_format_1_keeps_its_answers(run, tmp_path):
+    (run / "answers.json").write_text('{"r0123": "dog"}')
+    wcp.load(run).save(tmp_path / "again")
+    assert wcp.load(tmp_path / "again").run_.sheet_labels == {"r0123": "dog"}
+
+
+def test_held_out_answers_survive_saving(tmp_path):
+    X, y, _ = blobs(labels=10)
+    y[0] = 1
+    model = wcp.WCPClassifier(steps=20, random_state=0).fit(X, y)
+    model.save(tmp_path)
+    loaded = wcp.load(tmp_path)
+    assert loaded.held_out_.index.tolist() == list(range(30))
+    pd.testing.assert_frame_equal(loaded.held_out_, model.held_out_)
+    for rows, doubted in ((slice(None), True), (slice(3, 20), False)):
+        assert loaded.report(tmp_path / "page.html", X[rows], y[rows])["rows"] == 30
+        assert ("labeled 1; looks like 0" in (tmp_path / "page.html").read_text("utf-8")) == doubted
+
+
+def test_a_checkpoint_under_other_folds_is_not_resumed(tmp_path, monkeypatch, caplog):
+    X, y, _ = blobs()
+    model = wcp.WCPClassifier(steps=20, random_state=0, checkpoints=tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr("wcp.fitting.pool._MOST_HELD_OUT", 6)
+        model.fit(X, y)
+    resumed = model.fit(X, y).predict_proba(X)
+    assert "starts again" in caplog.text
+    assert np.array_equal(resumed, model.set_params(checkpoints=None).fit(X, y).predict_proba(X))

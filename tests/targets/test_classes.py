@@ -5,12 +5,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from wcp import InputError
-from wcp.io.labels import draw_labels, encode_labels, question_marks
+from wcp.io.labels import question_marks
+from wcp.targets.classes import Classes, draw_labels
 
 
 def encoded(labels, mark=None):
-    classes, codes = encode_labels(np.array(labels, dtype=object), mark)
-    return classes.tolist(), codes.tolist()
+    labels = np.array(labels, dtype=object)
+    target = Classes.fit(labels, mark)
+    return target.classes.tolist(), target.encode(labels, mark).tolist()
 
 
 def test_no_class_is_lost():

@@ -2,13 +2,17 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from wcp.targets.classes import Classes
 from wcp.targets.scoring import calibration_error, score
 
 
 def test_scores_match_scikit_learns():
     rng, classes = np.random.default_rng(0), np.array(["a", "b", "c"])
     probabilities, labels = rng.dirichlet([1] * 3, 200), rng.choice(["a", "b", "c", "new"], 200)
-    guesses, found = classes[probabilities.argmax(1)], score(probabilities, labels, classes, None)
+    guesses, found = (
+        classes[probabilities.argmax(1)],
+        score(probabilities, labels, Classes(None, classes), None),
+    )
     assert found["error"] == pytest.approx(1 - metrics.accuracy_score(labels, guesses))
     assert found["balanced_accuracy"] == pytest.approx(
         metrics.balanced_accuracy_score(labels, guesses)

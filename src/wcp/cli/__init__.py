@@ -11,7 +11,7 @@ from pathlib import Path
 import typer
 
 from wcp.cli import demo, evaluate, export, predict, reproduce, suggest, train
-from wcp.cli.terminal import Notices, say
+from wcp.cli.terminal import Notices, print_line
 from wcp.common.errors import TrainingError
 from wcp.common.progress import log, progress_bar
 
@@ -49,7 +49,7 @@ def main(arguments: list[str] | None = None) -> None:
     except (ValueError, OSError, TrainingError, MemoryError) as error:
         if os.environ.get("WCP_TRACEBACK"):
             raise
-        say("Error: " + (" ".join(str(error).split()) or type(error).__name__), error=True)
+        print_line("Error: " + (" ".join(str(error).split()) or type(error).__name__), error=True)
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)

@@ -1,15 +1,17 @@
 """wcp demo"""
 
-from wcp.cli.terminal import Seed, say
+from wcp.cli.terminal import Seed, print_line
 
 LABELS = 50
 
 
 def demo(seed: Seed = 0) -> None:
     """Learn handwritten digits from 50 labels. Needs no download."""
-    say(f"scikit-learn's digits: {LABELS} labels, the rest unlabeled, a quarter kept for testing.")
+    print_line(
+        f"scikit-learn's digits: {LABELS} labels, the rest unlabeled, a quarter kept for testing."
+    )
     for name, error in demo_errors(seed).items():
-        say(f"{name:>36}: {error:5.1%} error")
+        print_line(f"{name:>36}: {error:5.1%} error")
 
 
 def demo_errors(seed: int) -> dict[str, float]:
@@ -19,7 +21,7 @@ def demo_errors(seed: int) -> dict[str, float]:
     from sklearn.model_selection import train_test_split
 
     from wcp import WCPClassifier
-    from wcp.io.labels import draw_labels
+    from wcp.targets.classes import draw_labels
 
     digits, numbers = load_digits(return_X_y=True)
     X, X_test, y, y_test = train_test_split(

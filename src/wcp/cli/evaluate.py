@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wcp.cli import terminal
-from wcp.cli.terminal import say
+from wcp.cli.terminal import print_line
 from wcp.io.files import require_present
 from wcp.io.run_files import require_finished
 
@@ -26,20 +26,19 @@ def evaluate(
     require_present(data)
     from wcp import load
     from wcp.io.sources import gather, open_source
-    from wcp.targets.scoring import score
 
     classifier = load(run, model).set_params(device=device)
-    X, y = gather([open_source(data, "test")], target or classifier.target_)
-    scores = score(classifier.predict_proba(X), y, classifier.classes_, classifier.unlabeled)
+    X, y = gather([open_source(data, "test")], target or classifier.run_.target.column)
+    scores = classifier.evaluate(X, y)
     if as_json:
-        say(json.dumps(scores))
+        print_line(json.dumps(scores))
         return
     skipped = f" ({scores['rows_skipped']:,} skipped)" if scores["rows_skipped"] else ""
-    say(f"Error: {scores['error']:.2%} on {scores['rows']:,} rows{skipped}.")
-    say(f"Balanced accuracy: {scores['balanced_accuracy']:.2%}.")
-    say(f"{'rows':>8} {'recall':>8} {'precision':>10}  class")
+    print_line(f"Error: {scores['error']:.2%} on {scores['rows']:,} rows{skipped}.")
+    print_line(f"Balanced accuracy: {scores['balanced_accuracy']:.2%}.")
+    print_line(f"{'rows':>8} {'recall':>8} {'precision':>10}  class")
     for item in scores["classes"]:
         recall, precision = (
             "-" if item[k] is None else f"{item[k]:.1%}" for k in ("recall", "precision")
         )
-        say(f"{item['rows']:>8} {recall:>8} {precision:>10}  {item['class']}")
+        print_line(f"{item['rows']:>8} {recall:>8} {precision:>10}  {item['class']}")

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from wcp.cli import terminal
-from wcp.cli.terminal import say
+from wcp.cli.terminal import print_line
+from wcp.io.files import require_free
 from wcp.io.run_files import require_finished
 
 
@@ -21,11 +22,11 @@ def export(
     A description of its inputs goes beside it.
     """
     require_finished(run)
-    terminal.claim(out, overwrite)
+    require_free(out, overwrite)
     from wcp import load
     from wcp.run.export import companion_files
 
     for path in companion_files(out):
-        terminal.claim(path, overwrite)
+        require_free(path, overwrite)
     load(run, model).export(out)
-    say(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")
+    print_line(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")

@@ -6,11 +6,10 @@ from typing import Annotated
 import typer
 
 from wcp.cli import terminal
-from wcp.cli.terminal import say
+from wcp.cli.terminal import print_line
 from wcp.common.errors import InputError
-from wcp.io.files import require_present
+from wcp.io.files import require_free, require_outside, require_present
 from wcp.io.run_files import require_finished
-from wcp.labeling import sorting
 
 
 def predict(
@@ -44,59 +43,26 @@ def predict(
     if out is None and sort_into is None:
         raise InputError("Say where the predictions go, with --out or --sort-into.")
     if out is not None:
-        terminal.claim(out, overwrite, data)
+        require_free(out, overwrite, data)
     require_finished(run)
     require_present(data)
     if sort_into is not None:
-        sorting.claim(sort_into, data)
-    import pandas as pd
+        require_outside(sort_into, data)
+    from wcp import Predictions, load
 
-    from wcp import load
-    from wcp.io.cells import spell
-    from wcp.io.labels import codes_of, is_unlabeled
-    from wcp.io.sheets import without_image_bytes
-    from wcp.io.sources import open_source, path_columns, with_kept_answers
-    from wcp.io.tables import write_changed, write_table
-
-    classifier = load(run, model).set_params(device=device)
-    classes, mark = classifier.classes_, classifier.unlabeled
-    source = open_source(data, "test")
-    target = source.optional_target(classifier.target_ or "label") or classifier.target_ or "label"
-    examples = source.examples(target)
-    paths = path_columns(examples)
-    if sort_into is not None and not paths:
-        raise InputError("--sort-into needs photos in files: a folder, or a table of paths.")
-
-    chances = classifier.predict_proba(examples)
-    confidence = pd.Series(chances.max(1), dtype=float)
-    guesses = pd.Series(classifier.decide(chances), dtype=object).where(
-        confidence >= min_confidence, None
-    )
-    given = source.labels(target).rename(target)
-    blank, filled = is_unlabeled(given, mark), guesses
-    if fill or sort_into is not None:
-        answered = codes_of(with_kept_answers(given, [source], run, mark), classes, mark)
-        known = pd.Series(answered).map(pd.Series(classes, dtype=object))
-        filled = given.mask(blank, known.where(known.notna(), guesses))
-
+    predictions = Predictions(load(run, model).set_params(device=device), data, min_confidence)
     if sort_into is not None:
-        readable = confidence.notna()
-        pairs = zip(examples[paths[0]][readable], filled[readable], strict=True)
-        photos = {path: None if pd.isna(name) else spell(name) for path, name in pairs}
-        sorting.sort_photos(photos, map(spell, classes), sort_into, overwrite)
-        say(f"Copied {len(photos):,} photos into {sort_into}.")
+        print_line(
+            f"Copied {predictions.sort_into(sort_into, overwrite):,} photos into {sort_into}."
+        )
     if out is None:
         return
-    added = {} if fill else {"prediction": guesses, "confidence": confidence.round(6)}
-    if probabilities:
-        for name, column in zip(classes, chances.T, strict=True):
-            added[f"probability_{spell(name)}"] = pd.Series(column, dtype=float).round(6)
+    written = predictions.guesses
     if fill:
-        write_changed(source.file, {target: filled[blank], **added}, out)
-        done = f"Filled {filled[blank].count():,} of {len(filled):,} rows in {out}"
+        written = predictions.fill(out, probabilities, overwrite)
+        done = f"Filled {written.count():,} of {len(predictions.guesses):,} rows in {out}"
     else:
-        table = without_image_bytes(source.table).rename(columns={n: f"given_{n}" for n in added})
-        write_table(pd.concat([table, pd.DataFrame(added)], axis=1), out)
-        done = f"Wrote {len(table):,} rows to {out}"
-    left = int((filled if fill else guesses).isna().sum())
-    say(done + (f"; {left:,} are left blank." if left else "."))
+        predictions.write(out, probabilities, overwrite)
+        done = f"Wrote {len(written):,} rows to {out}"
+    left = int(written.isna().sum())
+    print_line(done + (f"; {left:,} are left blank." if left else "."))

@@ -7,8 +7,9 @@ from typing import Annotated
 import typer
 
 from wcp.cli import terminal
-from wcp.cli.terminal import say
+from wcp.cli.terminal import print_line
 from wcp.common.errors import InputError, nearest_hint
+from wcp.io.files import require_writable
 
 
 class Variant(StrEnum):
@@ -52,7 +53,7 @@ def reproduce(
 
     The results are set beside theirs.
     """
-    terminal.require_writable(out)
+    require_writable(out)
     from wcp.reproduce.figures import FIGURES
     from wcp.reproduce.protocol import Conditions
     from wcp.reproduce.runner import run_table
@@ -71,5 +72,5 @@ def reproduce(
             f"There is no experiment {name!r}. {nearest_hint(name, [*FIGURES, *TABLES])}"
         )
     for line in text.splitlines():
-        say(line)
-    say(f"Wrote {out / name}.md and .json.")
+        print_line(line)
+    print_line(f"Wrote {out / name}.md and .json.")

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from wcp.cli import terminal
-from wcp.cli.terminal import say
+from wcp.cli.terminal import print_line
 from wcp.common import limits
 from wcp.common.options import SUGGESTIONS
-from wcp.io.files import require_present
+from wcp.io.files import require_free, require_present
 from wcp.io.run_files import is_finished
 
 
@@ -36,52 +36,21 @@ def suggest(
 ) -> None:
     """Pick the rows most worth labeling next. With no run, a first batch that covers the data."""
     require_present(*paths)
-    terminal.claim(out, overwrite, *paths)
+    require_free(out, overwrite, *paths)
     trained = is_finished(paths[0])
     if trained and len(paths) == 1:
         raise typer.BadParameter("Name the data after the run.")
-    from wcp import WCPClassifier, load
-    from wcp.io.images import is_image
-    from wcp.io.labels import is_unlabeled
-    from wcp.io.sheets import GUESS
-    from wcp.io.sources import gather, open_source, sheet_of, with_kept_answers
-    from wcp.io.tables import write_table
-    from wcp.run.report import write_labeling_page
+    from wcp import WCPClassifier, load, write_suggestions
 
     classifier = (
         load(paths[0], model) if trained else WCPClassifier(encoder=encoder, unlabeled=None)
     )
-    classifier.set_params(
-        device=device, random_state=seed, unlabeled=unlabeled or classifier.unlabeled
+    mark = unlabeled or classifier.unlabeled
+    classifier.set_params(device=device, random_state=seed, unlabeled=mark, ignore=ignore or ())
+    sheet, page = write_suggestions(classifier, paths[trained:], out, count, target, overwrite)
+    column = sheet.columns[0]
+    print_line(
+        f"Wrote {len(sheet)} rows to {out}. Fill in {column!r}, and add it to `wcp train DATA`."
     )
-    sources = [open_source(path, "train") for path in paths[trained:]]
-    X, y = gather(
-        sources,
-        target or getattr(classifier, "target_", None),
-        classifier.unlabeled,
-        need_target=False,
-    )
-    if trained:
-        y = with_kept_answers(y, sources, paths[0], classifier.unlabeled)
-    classifier.set_params(ignore=terminal.column_names(ignore, list(X.columns)))
-    page = out.with_suffix(".html") if X.iloc[:20, :200].map(is_image).any(axis=None) else None
     if page:
-        terminal.claim(page, overwrite, *paths)
-
-    rows = classifier.suggest(X, y, count)
-    sheet = sheet_of(sources, str(y.name), rows)
-    if trained:
-        sheet.insert(0, GUESS, classifier.predict(X.iloc[rows]))
-    sheet.insert(0, y.name, None)
-    write_table(sheet, out)
-    say(f"Wrote {len(sheet)} rows to {out}. Fill in {y.name!r}, and add it to `wcp train DATA`.")
-    if page:
-        known = y[~is_unlabeled(y, classifier.unlabeled)].unique()
-        write_labeling_page(
-            page,
-            sheet,
-            X.iloc[rows],
-            getattr(classifier, "classes_", known),
-            f"{out.stem}-labeled.csv",
-        )
-        say(f"Or label them by their thumbnails in {page}.")
+        print_line(f"Or label them by their thumbnails in {page}.")

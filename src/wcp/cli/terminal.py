@@ -8,8 +8,6 @@ from typing import Annotated
 
 import typer
 
-from wcp.common.errors import InputError
-
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by wcp train.")]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a folder of images.")]
 Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of labels.")]
@@ -30,7 +28,7 @@ Unlabeled = Annotated[
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def say(line: str = "", error: bool = False) -> None:
+def print_line(line: str = "", error: bool = False) -> None:
     """Print one line. Users' text may be in it, so control characters are spelled out."""
     shown = _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], line)
     print(shown, file=sys.stderr if error else sys.stdout, flush=True)
@@ -46,34 +44,4 @@ class Notices(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if (line := record.getMessage()) not in self._said:
             self._said.add(line)
-            say(line, error=True)
-
-
-def claim(path: Path, overwrite: bool, *inputs: Path) -> None:
-    """Make sure, before the work, that writing `path` will succeed and will destroy nothing."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Name a file.")
-    if path.exists() and any(other.exists() and path.samefile(other) for other in inputs):
-        raise InputError(f"{path} is an input. Write to another file.")
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Name another, or pass --overwrite.")
-    require_writable(path.parent)
-
-
-def require_writable(folder: Path) -> None:
-    import tempfile
-
-    try:
-        nearest = next(parent for parent in (folder, *folder.absolute().parents) if parent.exists())
-        tempfile.TemporaryFile(dir=nearest).close()
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
-
-
-def column_names(options: list[str] | None, columns: list[str]) -> list[str]:
-    """The names in repeated or comma-separated options. A name may itself hold a comma."""
-    return [
-        name.strip()
-        for given in options or []
-        for name in ([given] if given in columns else given.split(","))
-    ]
+            print_line(line, error=True)

@@ -5,16 +5,16 @@ import json
 import time as clock
 from contextlib import nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from wcp.cli import terminal
 from wcp.cli.tensorboard import events_in
-from wcp.cli.terminal import say
+from wcp.cli.terminal import print_line
 from wcp.common.errors import InputError
 from wcp.common.options import CHECKPOINT_EVERY, seconds_in
-from wcp.io.files import require_present, write_file
+from wcp.io.files import require_present, require_writable, write_file
 from wcp.io.run_files import (
     ANSWERS,
     DESCRIPTION,
@@ -25,9 +25,6 @@ from wcp.io.run_files import (
     discard_checkpoints,
     is_finished,
 )
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 
 def train(
@@ -89,26 +86,27 @@ def train(
     """
     started = clock.monotonic()
     if resume and is_finished(out) and not checkpoint_files(out):
-        say(f"{out} is already finished.")
+        print_line(f"{out} is already finished.")
         return
     require_present(*data, test)
-    _claim_run(out, resume, overwrite)
+    _require_free_run(out, resume, overwrite)
     if time is not None:
         seconds_in(time)
     from wcp import WCPClassifier
     from wcp.io.labels import question_marks
-    from wcp.io.sheets import keep_answers
-    from wcp.io.sources import answers_in, gather, open_source
+    from wcp.io.sources import answers_in, gather, open_sources
+    from wcp.targets.classes import Classes, draw_labels
     from wcp.training import ranks
 
     mark = None if unlabeled == "blank" else unlabeled
-    sources = [open_source(path, "train") for path in data]
+    sources = open_sources(data, "train")
     X, y = gather(sources, target, mark)
     if unlabeled is None:
         question_marks(y)
     if labels is not None:
-        y = _hide_labels(y, labels, mark, seed)
-    held_back = gather([open_source(test, "test")], str(y.name)) if test else None
+        kept = draw_labels(Classes.fit(y.to_numpy(), mark).encode(y, mark), labels, seed)
+        y = y.where(y.index.isin(kept), None)
+    held_back = gather(open_sources(test, "test"), str(y.name)) if test else None
     classifier = WCPClassifier(
         method=method,
         search=_search(search),
@@ -120,7 +118,7 @@ def train(
         encoder=encoder,
         finetune=finetune,
         flip=flip,
-        ignore=terminal.column_names(ignore, list(X.columns)),
+        ignore=ignore or [],
         unlabeled=mark,
         safeguard=safeguard,
         device=device,
@@ -140,24 +138,24 @@ def train(
                 classifier.fit(X, y)
         except KeyboardInterrupt:
             hint = " Go on by adding --resume." if checkpoint_files(out) else ""
-            say(f"Stopped.{hint}", error=True)
+            print_line(f"Stopped.{hint}", error=True)
             raise typer.Exit(130) from None
     if leader:
-        keep_answers(out, answers_in(sources, str(y.name), mark))
+        classifier.run_.sheet_labels = answers_in(sources, str(y.name), mark)
         classifier.save(out, overwrite=True)
         scores = classifier.report(out / REPORT, X, y, held_back)
         write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in classifier.history_))
         discard_checkpoints(out)
-        say(classifier.evidence_.verdict())
-        say(classifier.evidence_.decision())
+        print_line(classifier.evidence_.verdict())
+        print_line(classifier.evidence_.decision())
         if test and scores:
-            say(f"Test error: {scores['error']:.2%} on {scores['rows']:,} rows.")
+            print_line(f"Test error: {scores['error']:.2%} on {scores['rows']:,} rows.")
         seconds = clock.monotonic() - started
-        say(f"Trained {classifier.n_iter_:,} steps in {seconds:.0f} s. See {out / REPORT}.")
+        print_line(f"Trained {classifier.n_iter_:,} steps in {seconds:.0f} s. See {out / REPORT}.")
 
 
-def _claim_run(folder: Path, resume: bool, overwrite: bool) -> None:
-    terminal.require_writable(folder)
+def _require_free_run(folder: Path, resume: bool, overwrite: bool) -> None:
+    require_writable(folder)
     if overwrite or (resume and checkpoint_files(folder)):
         return
     if checkpoint_files(folder):
@@ -167,13 +165,6 @@ def _claim_run(folder: Path, resume: bool, overwrite: bool) -> None:
             raise InputError(
                 f"{folder} already holds {name}. Name another --out, or pass --overwrite."
             )
-
-
-def _hide_labels(y: "pd.Series", count: int, mark: str | None, seed: int) -> "pd.Series":
-    from wcp.io.labels import draw_labels, encode_labels
-
-    kept = draw_labels(encode_labels(y.to_numpy(), mark)[1], count, seed)
-    return y.where(y.index.isin(kept), None)
 
 
 def _search(name: str | None) -> Any:

@@ -1,13 +1,18 @@
 """What the held-out labels say about a fit."""
 
 from dataclasses import dataclass
+from typing import Self
+
+from torch import Tensor
+
+from wcp.fitting.held_out import HeldOut
 
 
 @dataclass(frozen=True)
 class Evidence:
     """Errors on labels that were held out, weighted to the pool's estimated class mix.
 
-    They are None where no label could be held out, or no labels-only model was trained.
+    They are None where no label could be held out, or there was no comparison.
     """
 
     held_out: int
@@ -18,6 +23,27 @@ class Evidence:
     class_mix: list[float]
     used_unlabeled: bool = True
 
+    @classmethod
+    def of(cls, held_out: HeldOut, network: Tensor, labels_only: Tensor | None = None) -> Self:
+        """From the held-out scores of the two."""
+        count, weights, errors = len(network), held_out.importance, held_out.errors(network)
+        error, rival_error, deviation = float(weights @ errors) if count else None, None, None
+        if labels_only is not None:
+            rival = held_out.errors(labels_only)
+            rival_error, gains = float(weights @ rival), rival - errors
+            # One disagreement is added, so that a few labels never seem to leave no doubt.
+            deviation = (
+                float((weights * (gains - weights @ gains)).square().sum() + count**-2) ** 0.5
+            )
+        return cls(count, error, rival_error, deviation, 1.0, held_out.mix.tolist())
+
+    @property
+    def lead(self) -> float:
+        """The network's gain over the labels alone, in standard errors."""
+        if self.network_error is None or self.labels_only_error is None:
+            return 0.0
+        return (self.labels_only_error - self.network_error) / (self.gain_standard_error or 1)
+
     def verdict(self) -> str:
         """Whether the unlabeled data helped, and how sure that is, in plain words."""
         if self.network_error is None:
@@ -26,7 +52,7 @@ class Evidence:
             )
         measured = f"{self.network_error:.1%} error on {self.held_out} held-out labels"
         if self.labels_only_error is None or self.gain_standard_error is None:
-            return f"The network made {measured}; nothing was trained to compare it with."
+            return f"The network made {measured}; it was not compared with another model."
         gain, margin = self.labels_only_error - self.network_error, 2 * self.gain_standard_error
         subject = "unlabeled data" if self.used_unlabeled else "network"
         if abs(gain) > margin:

@@ -7,13 +7,13 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 
 from wcp.common.progress import log
 
 
 def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wcp"
-    folder = Path(os.environ.get("WCP_CACHE") or default)
+    folder = Path(os.environ.get("WCP_CACHE") or platformdirs.user_cache_path("wcp", False))
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # embeddings reveal their texts
     return folder
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +18,9 @@ import pyarrow.csv
 
 from wcp.common import limits
 from wcp.common.errors import InputError
-from wcp.io.cells import TEXT, plain_numbers
+from wcp.io.cells import TEXT
 from wcp.io.layout import SAMPLE_ROWS, Changes, Layout, find_header, tidy
+from wcp.io.numbers import plain_numbers
 
 _SEPARATORS = ("\t", ";", ",", "|")
 # What a spreadsheet would run as a formula. A leading apostrophe makes it text.
@@ -52,16 +53,20 @@ class DelimitedFile:
 
         above = _rows(lines, separator)
         top = [[re.sub(_ESCAPED, r"\1", cell) for cell in row] for row in islice(above, header + 1)]
-        body = _read_regular(path, encoding, separator, width, above.line_num)
+        body = _read_quickly(path, encoding, separator, width, above.line_num)
         if body is None:
-            body = _read_irregular(path, encoding, separator, width).iloc[len(top) :]
+            body = _read(path, encoding, separator, width, len(top))
         body.index = pd.RangeIndex(len(top), len(top) + len(body))
         for place, column in body.items():
             if _any_starts_with(column.array.__arrow_array__(), "'"):
                 body[place] = column.str.replace(_ESCAPED, r"\1", regex=True)
         table, layout = tidy(body, top[-1], path)
-        table.attrs["separator"] = separator
         return cls(table, layout, top, body, separator, encoding == "utf_8")
+
+    @property
+    def decimal_mark(self) -> str | None:
+        """The one that usually goes with the separator."""
+        return {",": ".", ";": ","}.get(self.separator)
 
     def write_with(self, changes: Changes, path: Path, separator: str) -> None:
         top, body = [*self.top], self.body.copy(deep=False)
@@ -108,10 +113,10 @@ def _find_separator(lines: Sequence[str]) -> str:
     return " " if regularity(" ") >= (2, 3) else "\x1f"  # the latter splits nothing: one column
 
 
-def _read_regular(
+def _read_quickly(
     path: Path, encoding: str, separator: str, width: int, skipped_lines: int
 ) -> pd.DataFrame | None:
-    """The cells by Arrow, ten times as fast; None if they were not written as a program would."""
+    """What `_read` gives, by Arrow; None unless the cells were written as a program would."""
     names = [str(place) for place in range(width)]
     block = max(1 << 20, 16_384 * width)  # a wide file in small blocks would be all overhead
     try:
@@ -139,20 +144,21 @@ def _read_regular(
     return pd.DataFrame(dict(enumerate(columns)), copy=False)
 
 
-def _read_irregular(path: Path, encoding: str, separator: str, width: int) -> pd.DataFrame:
-    with pd.read_csv(
-        path,
-        sep=separator,
-        encoding=encoding,
-        names=range(width),
-        dtype=TEXT,
-        keep_default_na=False,
-        na_values=[""],
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        chunksize=max(1, 2_000_000 // width),  # bounds the Python strings alive at once
-    ) as chunks:
-        return pd.concat(chunks)
+def _read(path: Path, encoding: str, separator: str, width: int, skipped: int) -> pd.DataFrame:
+    parts = []
+    with path.open(encoding=encoding, newline="") as file:
+        # An unclosed quote would swallow this last line too.
+        rows = islice(_rows(chain(file, ["end"]), separator), skipped, None)
+        while chunk := list(islice(rows, 1 + 2_000_000 // width)):  # bounds the strings alive
+            last = chunk[-1]
+            parts.append(
+                pd.DataFrame(dict(enumerate(zip_longest(*chunk))), range(len(chunk)), dtype=TEXT)
+            )
+    if not parts or last != ["end"]:
+        raise InputError(f"A quote in {path} is never closed.")
+    cells = pd.concat(parts, ignore_index=True).iloc[:-1]
+    cells = cells.reindex(columns=range(max(width, cells.shape[1]))).astype(TEXT)
+    return cells.mask(cells == "")
 
 
 def _holds(cells: pa.ChunkedArray, character: str) -> bool:
@@ -180,23 +186,16 @@ def write_delimited(
     top: Iterable[Sequence[str]], body: pd.DataFrame, path: Path, separator: str, marked: bool
 ) -> None:
     """The rows of `top`, which may differ in length, and then those of `body`."""
-    rows = [escaped(pd.Series(row, dtype=TEXT)) for row in top]
-    cells = [escaped(column) for _, column in body.items()]
-    # Python quotes a carriage return only if lines end with one. Bare, it would start a new row.
-    returns = any(_holds(part.array.__arrow_array__(), "\r") for part in (*rows, *cells))
-    end = "\r\n" if returns else "\n"
-    with path.open("w", encoding="utf_8_sig" if marked else "utf_8", newline="") as file:
-        csv.writer(file, delimiter=separator, lineterminator=end).writerows(rows)
 
-    table = pa.table(cells, names=[str(place) for place in range(len(cells))])
-    options = pyarrow.csv.WriteOptions(
-        include_header=False, delimiter=separator, quoting_style="none"
-    )
-    with path.open("ab") as binary:
-        start = binary.tell()
-        try:
-            pyarrow.csv.write_csv(table, binary, options)
-        except pa.ArrowInvalid:  # some cell needs quotes, and Arrow would quote them all
-            binary.truncate(start)
-            quoted = pd.concat(cells, axis=1)
-            quoted.to_csv(binary, sep=separator, header=False, index=False, lineterminator=end)
+    def fields(column: pd.Series) -> pd.Series:
+        text, special = escaped(column).fillna(""), f'{separator}"\r\n'
+        if not any(_holds(text.array.__arrow_array__(), character) for character in special):
+            return text
+        return text.mask(text.str.contains(f"[{special}]"), '"' + text.str.replace('"', '""') + '"')
+
+    columns = [pa.array(fields(column)) for _, column in body.items()]
+    lines = pc.binary_join_element_wise(*columns, pa.scalar(separator, pa.large_string()))
+    with path.open("w", encoding="utf_8_sig" if marked else "utf_8", newline="") as file:
+        file.writelines(separator.join(fields(pd.Series(row, dtype=TEXT))) + "\n" for row in top)
+        for start in range(0, len(lines), 4096):
+            file.write("\n".join(lines[start : start + 4096].to_pylist()) + "\n")

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from wcp.common import limits
 from wcp.common.errors import InputError
+from wcp.io.columns import aligned
 from wcp.io.images import is_image
-from wcp.modalities.column_kinds import aligned
 
 Examples: TypeAlias = pd.DataFrame | np.ndarray
 LONE_COLUMN = "input"  # the name given to a plain list of texts or images
@@ -72,26 +72,30 @@ def take(examples: Examples, rows: np.ndarray) -> Examples:
     return examples[rows] if isinstance(examples, np.ndarray) else examples.iloc[rows]
 
 
-def pixel_levels(X: Examples) -> list[float] | None:
+def is_named(examples: Examples) -> bool:
+    return isinstance(examples, pd.DataFrame) and all(isinstance(n, str) for n in examples.columns)
+
+
+def pixel_levels(examples: Examples) -> list[float] | None:
     """The black and the white of an array of images that are not bytes."""
-    if X.ndim == 2 or X.dtype == np.uint8:
+    if examples.ndim == 2 or examples.dtype == np.uint8:
         return None
-    return [min(0.0, float(X.min())), float(X.max())]
+    return [min(0.0, float(examples.min())), float(examples.max())]
 
 
-def as_table(X: Examples, levels: list[float] | None) -> pd.DataFrame:
+def as_table(examples: Examples, levels: list[float] | None) -> pd.DataFrame:
     """With text for column names. An array of images becomes one column of byte images."""
-    if X.ndim == 2:
-        table = pd.DataFrame(X, copy=False) if isinstance(X, np.ndarray) else X
+    if examples.ndim == 2:
+        table = pd.DataFrame(examples, copy=False) if isinstance(examples, np.ndarray) else examples
         return table.reset_index(drop=True).rename(columns=str)
-    if X.ndim == 4 and X.shape[3] not in (1, 3, 4):
-        X = X.transpose(0, 2, 3, 1)
-    if X.shape[3:] not in ((), (1,), (3,), (4,)):
+    if examples.ndim == 4 and examples.shape[3] not in (1, 3, 4):
+        examples = examples.transpose(0, 2, 3, 1)
+    if examples.shape[3:] not in ((), (1,), (3,), (4,)):
         raise InputError("Images must be [image, row, column], with 1, 3 or 4 channels.")
-    if X.dtype != np.uint8:
-        if not np.isfinite(X).all():
+    if examples.dtype != np.uint8:
+        if not np.isfinite(examples).all():
             raise InputError("The images hold NaN or infinite values.")
-        black, white = levels or (0, 1 if X.max() <= 1 else 255)
-        scaled = (X - np.float32(black)) * (255 / ((white - black) or 1))
-        X = scaled.round().clip(0, 255).astype(np.uint8)
-    return _lone_column(X)
+        black, white = levels or (0, 1 if examples.max() <= 1 else 255)
+        scaled = (examples - np.float32(black)) * (255 / ((white - black) or 1))
+        examples = scaled.round().clip(0, 255).astype(np.uint8)
+    return _lone_column(examples)

@@ -13,7 +13,8 @@ import pandas as pd
 
 from wcp.common.errors import InputError
 from wcp.common.progress import log
-from wcp.io.cells import as_text, is_missing_mark, looks_numeric, spell
+from wcp.io.cells import as_text, is_missing_mark, spell
+from wcp.io.numbers import looks_numeric
 
 _CLOSING = re.compile(r"(grand )?(totals?|sum|average):?|```", re.IGNORECASE)
 SAMPLE_ROWS = 200  # the header is sought among these

@@ -1,19 +1,15 @@
 """Suggestion sheets: rows sent out to be labeled, and found again in the data afterwards."""
 
 import hashlib
-import json
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wcp.io.cells import as_text, spell
-from wcp.io.files import write_file
+from wcp.io.cells import as_text
 from wcp.io.images import digest, is_image
-from wcp.io.run_files import ANSWERS
 
 # A sheet's own columns, which are not part of the data.
 ROW_KEY, GUESS = "wcp_row", "wcp_guess"
@@ -36,19 +32,6 @@ def row_keys(examples: pd.DataFrame, pictures: Collection[str]) -> list[str]:
     gap = pa.scalar(b"\x1f", pa.large_binary())
     rows = pc.binary_join_element_wise(*map(spelled, examples.columns), gap)
     return [f"r{hashlib.sha256(row.as_py()).hexdigest()[:16]}" for row in rows]
-
-
-def keep_answers(run: Path, answers: Answers) -> None:
-    """Store with a `run` the answers that it learnt from, so that no guess replaces them."""
-    if answers:
-        spelled = {key: spell(label) for key, label in answers.items()}
-        write_file(run / ANSWERS, json.dumps(spelled, indent=1, ensure_ascii=False))
-    else:
-        (run / ANSWERS).unlink(missing_ok=True)
-
-
-def kept_answers(run: Path) -> Answers:
-    return json.loads((run / ANSWERS).read_bytes()) if (run / ANSWERS).exists() else {}
 
 
 def without_image_bytes(table: pd.DataFrame) -> pd.DataFrame:

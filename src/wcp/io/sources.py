@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,11 +12,14 @@ import pandas as pd
 from wcp.common.errors import InputError, nearest_hint
 from wcp.common.progress import log
 from wcp.io import cells, folders, sheets, tables
+from wcp.io.columns import aligned, find_column
 from wcp.io.examples import LONE_COLUMN
 from wcp.io.files import require_present
 from wcp.io.images import is_image
 from wcp.io.labels import is_unlabeled
-from wcp.modalities.column_kinds import aligned, find_column
+from wcp.io.numbers import settled
+
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 _USUAL_TARGETS = ("label", "labels", "class", "target", "y")
 _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", *folders.UNLABELED_FOLDERS}
@@ -25,9 +29,11 @@ _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", *folders.UNLABELE
 class Source:
     """A table as the user has it, and the folder that its image paths start from."""
 
+    path: Path
     file: tables.TableFile
     root: Path
     is_folder: bool = False
+    decimal_mark: str | None = None  # what a model that is fitted on it should assume
 
     @property
     def table(self) -> pd.DataFrame:
@@ -105,8 +111,14 @@ def open_source(path: Path, split: str) -> Source:
     if not path.is_dir():
         if is_image(path):
             alone = pd.DataFrame({"path": [path.name], "label": [None]})
-            return Source(tables.Records(alone), path.parent, is_folder=True)
-        return Source(tables.open_table(path), path.parent)
+            return Source(path, tables.Records(alone), path.parent, is_folder=True)
+        file = tables.open_table(path)
+        mark = (
+            file.decimal_mark
+            if isinstance(file, tables.DelimitedFile) and split == "train"
+            else None
+        )
+        return Source(path, file, path.parent, decimal_mark=mark)
 
     entries = sorted(entry for entry in path.iterdir() if folders.is_visible(entry.name))
     parts = {entry.name.lower(): entry for entry in entries if entry.is_dir()}
@@ -118,7 +130,7 @@ def open_source(path: Path, split: str) -> Source:
     else:
         listed = folders.list_images(path, path)
     if len(listed):
-        return Source(tables.Records(listed), path, is_folder=True)
+        return Source(path, tables.Records(listed), path, is_folder=True)
     return _open_shards(path, [e for e in entries if e.suffix.lower() in tables.SUFFIXES], split)
 
 
@@ -131,7 +143,7 @@ def _open_shards(folder: Path, files: list[Path], split: str) -> Source:
     shards = shards or files
     log.info(f"Reading {shards[0]}" + (f" and {len(shards) - 1} more." if shards[1:] else "."))
     parts = [tables.open_table(shard).table for shard in shards]
-    return Source(tables.Records(pd.concat(parts, ignore_index=True)), folder)
+    return Source(folder, tables.Records(pd.concat(parts, ignore_index=True)), folder)
 
 
 def gather(
@@ -149,9 +161,8 @@ def gather(
     if target is None and need_target and not data[0].is_folder:
         log.info(f"Taking the labels from the column {name!r}.")
 
-    first, *others = (source.examples(name) for source in data)
+    first, *others = (settled(source.examples(name), source.decimal_mark) for source in data)
     X = pd.concat([first, *(_like(first, other) for other in others)], ignore_index=True)
-    X.attrs = first.attrs
     y = pd.concat([source.labels(name) for source in data], ignore_index=True).rename(name)
     if answers := answers_in(sources, name, mark):
         keys = _keys(data, name)
@@ -175,11 +186,10 @@ def answers_in(sources: Sequence[Source], target: str, mark: str | None) -> shee
     return answers
 
 
-def with_kept_answers(
-    labels: pd.Series, sources: Sequence[Source], run: Path, mark: str | None
+def with_answers(
+    labels: pd.Series, sources: Sequence[Source], answers: sheets.Answers, mark: Any
 ) -> pd.Series:
-    """The `labels` of `sources`, with the answers that `run` learnt from in place of blanks."""
-    answers = sheets.kept_answers(run)
+    """The `labels` of `sources`, with earlier `answers` in place of blanks."""
     if not answers:
         return labels
     found = _keys(sources, str(labels.name)).map(pd.Series(answers, dtype=object))
@@ -196,23 +206,17 @@ def _like(first: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     return aligned(other, first.columns)
 
 
-def sheet_of(sources: Sequence[Source], target: str, rows: np.ndarray) -> pd.DataFrame:
-    """Some `rows` of the gathered data as the user knows them, each with its key and no label."""
-    parts, first = [], 0
-    for source in (source for source in sources if not source.is_sheet):
-        own = rows[(rows >= first) & (rows < first + len(source.table))]
-        chosen = source.without_labels(target).iloc[own - first]
-        keys = {sheets.ROW_KEY: source.keys(target, own - first)}
-        parts.append(sheets.without_image_bytes(chosen).assign(**keys).set_axis(own))
-        first += len(source.table)
-    return pd.concat(parts).loc[rows].reset_index(drop=True)
+def open_sources(paths: Paths, split: str) -> list[Source]:
+    every = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [open_source(Path(path), split) for path in every]
 
 
 def read(
-    path: str | os.PathLike[str], target: str | None = None, split: str = "train"
+    path: Paths, target: str | None = None, split: str = "train"
 ) -> tuple[pd.DataFrame, pd.Series]:
     """`X, y` from a table file or a folder, read as the command reads it.
 
-    Of a folder that holds both "train" and "test" data, `split` picks one.
+    In a list, more data and filled-in suggestion sheets may follow the first. Of a folder that
+    holds both "train" and "test" data, `split` picks one.
     """
-    return gather([open_source(Path(path), split)], target, need_target=target is not None)
+    return gather(open_sources(path, split), target, need_target=target is not None)

@@ -8,19 +8,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from wcp.cli.terminal import require_writable
 from wcp.common.errors import InputError
 
 _UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
-
-
-def claim(root: Path, data: Path) -> None:
-    if root.resolve().is_relative_to(data.resolve()):
-        raise InputError(
-            f"{root} lies in {data}, where the next training would take the copies for labeled "
-            "photos. Sort into a folder outside it."
-        )
-    require_writable(root)
 
 
 def sort_photos(

@@ -1,89 +1,21 @@
-"""The labels-only models. Each gives class scores on about the scale of log-probabilities."""
+"""A random forest, grown by scikit-learn and kept as tensors, so that it needs no pickle."""
 
 import warnings
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
+from wcp.fitting.learner import Learner
+from wcp.fitting.pool import Pool
 from wcp.networks.fitted import Fitted
-from wcp.networks.projection import Projection
 
 _CELLS_WORTH_THREADS = 20_000  # below it, a tree takes less time to grow than to hand to a thread
 
 
-class Linear(Fitted):
-    """Logistic regression, on as many leading features as it was fitted on."""
-
-    centre: Tensor
-    weight: Tensor
-    bias: Tensor
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return F.linear(rows[:, : len(self.centre)] - self.centre, self.weight, self.bias)
-
-    @classmethod
-    def fit(cls, rows: Tensor, codes: Tensor) -> "Linear":
-        from sklearn.exceptions import ConvergenceWarning
-        from sklearn.linear_model import LogisticRegression
-
-        centre = rows.mean(0)
-        # Standardising a rare flag would free it from the penalty, so flags stay 0 or 1.
-        low, high = rows.aminmax(dim=0)
-        is_flag = ((rows == low) | (rows == high)).all(0)
-        scale = torch.where(is_flag, high - low, rows.std(0))
-        scale = torch.where(scale > 1e-4, scale, 1)  # less is rounding, as in a dead unit
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)  # a near fit serves as well
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            model = LogisticRegression(tol=1e-3).fit(
-                ((rows - centre) / scale).numpy(), codes.numpy()
-            )
-        weight, bias = (
-            torch.tensor(model.coef_).float() / scale,
-            torch.tensor(model.intercept_).float(),
-        )
-        if len(weight) == 1:
-            weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
-        return cls(centre=centre, weight=weight, bias=bias)
-
-
-class Kernel(Fitted):
-    """Gaussian kernel ridge regression on the classes: close to an SVM, in closed form."""
-
-    centre: Tensor
-    matrix: Tensor
-    landmarks: Tensor
-    weight: Tensor
-    bias: Tensor
-
-    def forward(self, rows: Tensor) -> Tensor:
-        return (
-            _gaussian((rows - self.centre) @ self.matrix, self.landmarks) @ self.weight + self.bias
-        )
-
-    @classmethod
-    def fit(cls, rows: Tensor, codes: Tensor, projection: Projection) -> "Kernel":
-        targets = 8 * F.one_hot(codes).double()
-        chosen = torch.randperm(len(rows))[:2000]  # the solve is cubic
-        landmarks, bias = projection(rows[chosen]), targets.mean(0)
-        gram = _gaussian(landmarks, landmarks).double() + 0.1 * torch.eye(len(chosen))
-        weight = torch.linalg.solve(gram, targets[chosen] - bias).float()
-        tensors = {"landmarks": landmarks, "weight": weight, "bias": bias.float()}
-        return cls(**projection.state_dict(), **tensors)
-
-
-def _gaussian(rows: Tensor, landmarks: Tensor) -> Tensor:
-    # Projected rows have unit variance, so the mean squared distance is twice their width.
-    squares = (
-        rows.square().sum(1, keepdim=True) + landmarks.square().sum(1) - 2 * rows @ landmarks.T
-    )
-    return (squares / (-2 * rows.shape[1])).exp()
-
-
 class Forest(Fitted):
-    """A random forest as flat arrays of nodes. A leaf is its own child."""
+    """Flat arrays of nodes. A leaf is its own child."""
 
     roots: Tensor
     feature: Tensor
@@ -100,18 +32,26 @@ class Forest(Fitted):
         votes = torch.ones_like(self.shares[nodes[:, 0]])  # one for every class, so none is zero
         for tree in nodes.unbind(1):
             votes = votes + self.shares[tree]
-        return 2 * (votes / len(self.roots)).log()
+        return 2 * (votes / len(self.roots)).log()  # a mean of votes is too timid, so it is squared
 
-    @classmethod
-    def fit(cls, rows: Tensor, codes: Tensor, trees: int) -> "Forest":
+
+@dataclass
+class ForestLearner(Learner):
+    name, model = "forest", Forest
+    trees: int
+    width: int | None = None  # to read only the leading features
+
+    def fit(self, pool: Pool, visible: Tensor) -> Forest:
         from sklearn.ensemble import RandomForestClassifier
 
+        rows, codes = pool.examples(visible)
+        rows = rows[:, : self.width]
         # Leaves are bounded so that the stored class shares stay within a few megabytes.
         leaves = max(2 * int(codes.max()) + 2, 10_000 // (int(codes.max()) + 1))
         seed = int(torch.randint(2**31 - 1, ()))
         threads = torch.get_num_threads() if rows.numel() > _CELLS_WORTH_THREADS else 1
         forest = RandomForestClassifier(
-            trees, max_leaf_nodes=leaves, n_jobs=threads, random_state=seed
+            self.trees, max_leaf_nodes=leaves, n_jobs=threads, random_state=seed
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes")
@@ -121,7 +61,7 @@ class Forest(Fitted):
         for root, tree in zip(roots, grown, strict=True):
             pairs = np.stack([tree.children_left, tree.children_right], 1)
             children.append(root + np.where(pairs < 0, np.arange(tree.node_count)[:, None], pairs))
-        return cls(
+        return Forest(
             roots=torch.tensor(roots),
             feature=torch.tensor(np.concatenate([tree.feature for tree in grown])).clamp_min(0),
             threshold=torch.tensor(np.concatenate([tree.threshold for tree in grown])).float(),

@@ -6,17 +6,41 @@ own class and a sink of the others.
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from wcp.fitting.learner import Fit, Learner
+from wcp.fitting.pool import Pool
 from wcp.networks.projection import nearest_neighbours
+from wcp.training.batches import Hints
 
 _NEIGHBOURS = 8
 _DAMPING = 0.99
 _ITERATIONS = 120
 _SHARPNESS = 5.0
+
+
+@dataclass
+class GraphLearner(Learner):
+    """It answers only for its nodes: the labeled rows, and the first of the unlabeled ones."""
+
+    name = "graph"
+    points: Tensor
+    unlabeled_nodes: int
+
+    def fit_folds(self, pool: Pool) -> Fit:
+        unlabeled = pool.unlabeled[: self.unlabeled_nodes]
+        nodes = torch.cat([pool.labeled, unlabeled])
+        places = torch.full((len(self.points),), len(nodes))
+        places[nodes] = torch.arange(len(nodes))
+        visible = [places[fold.visible] for fold in pool.folds]
+        spread = spread_labels(self.points[nodes], pool.labels[nodes], visible, len(pool.mix))
+        prior = pool.given_mix.log()  # the spread treats all classes as equally common
+        guesses = Hints(unlabeled, spread[:, len(pool.labeled) :])
+        return Fit(None, lambda fold, rows: spread[fold, places[rows]] + prior, guesses=guesses)
 
 
 def node_limit(classes: int) -> int:

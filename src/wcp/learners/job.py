@@ -2,12 +2,15 @@
 
 import copy
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import nn
 
+from wcp.common.progress import log
+from wcp.fitting.learner import Learner
+from wcp.networks.architectures import OwnModel
 from wcp.perturb.losses import DROP_RATIO
 from wcp.training import ranks
 from wcp.training.batches import TrainingSet
@@ -30,9 +33,11 @@ class Job:
     settings: Mapping[str, Any] = field(default_factory=dict)
     steps: int | None = None
     deadline: float | None = None  # on the clock of time.monotonic
-    flip: bool = False
     safeguard: bool = True
+    model: OwnModel | None = None
+    learners: Sequence[Learner] = ()
     checkpoints: Checkpoints | None = None
+    folds: str | None = None  # a digest of them, since a model must not resume under others
 
     def recipe(self, default: Recipe) -> Recipe:
         """`default` with the user's method, settings and steps."""
@@ -56,6 +61,9 @@ class Job:
         run keeps its schedule however fast the machine now is.
         """
         state = self.checkpoints.load(stage) if self.checkpoints else None
+        if state is not None and state["notes"].get("folds") != self.folds:
+            log.warning(f"The checkpoint of {stage} held out other labels, so it starts again.")
+            state = None
         if state is not None:
             recipe = recipe.lasting(state["notes"]["steps"])
         elif self.deadline is not None:
@@ -68,13 +76,19 @@ class Job:
             left = (self.deadline - time.monotonic()) * time_share * (1 - _SPARE_SHARE)
             recipe = recipe.lasting(ranks.agreed(max(1, int(left / each))))
         trainer = Trainer(model, data, recipe, self.runtime, self.seed)
-        trainer.notes["steps"] = trainer.steps
+        trainer.notes |= {"steps": trainer.steps, "folds": self.folds}
         if state is not None:
             trainer.load_state_dict(state)
         else:
-            self.keep(stage, trainer)
+            self._keep(stage, trainer)
         return trainer
 
-    def keep(self, stage: str, trainer: Trainer) -> None:
+    def finish(self, stage: str, trainer: Trainer) -> nn.Module:
+        """Train to the end. The model comes back on the CPU."""
+        trainer.run(stage, self.checkpoints)
+        self._keep(stage, trainer)
+        return trainer.result().cpu()
+
+    def _keep(self, stage: str, trainer: Trainer) -> None:
         if self.checkpoints:
             self.checkpoints.save(stage, trainer.state_dict())

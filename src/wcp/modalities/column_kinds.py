@@ -1,16 +1,19 @@
 """What kind of thing each column holds, and which columns to set aside."""
 
 import re
-from collections.abc import Collection, Iterable
-from typing import Any, Literal
+from collections.abc import Collection
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from wcp.common.errors import InputError, nearest_hint
+from wcp.common.errors import InputError
 from wcp.common.progress import log
 from wcp.io import cells
+from wcp.io.columns import find_column
+from wcp.io.dates import holds_dates
 from wcp.io.images import is_image
+from wcp.io.numbers import NumberFormat, holds_numbers, plain_numbers
 
 Kind = Literal["number", "category", "date", "text", "image"]
 
@@ -18,27 +21,13 @@ _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx)$|^id[\W_]|^unna
 _FEWEST_ROWS_TO_JUDGE = 20
 
 
-def find_column(name: object, names: Iterable[Any], role: str = "column") -> Any:
-    """The one of `names` that is `name`, apart from case and spacing."""
-    names = list(names)
-    if name in names:
-        return name
-    alike = [other for other in names if cells.name_key(other) == cells.name_key(name)]
-    if len(alike) != 1:
-        raise InputError(f"The data has no {role} {name!r}. {nearest_hint(name, names)}")
-    return alike[0]
-
-
-def aligned(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
-    """The columns of `table` that go by `names`, in that order and spelling."""
-    names = list(names)
-    found = [name if name in table else find_column(name, table.columns) for name in names]
-    return table[found].set_axis(names, axis=1)
-
-
 def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> dict[str, Kind]:
-    """The kinds of the columns worth learning from. Only `named` columns can be identifiers."""
-    ignored = {find_column(name, table.columns) for name in ignore}
+    """The kinds of the columns worth learning from. Only `named` columns can be identifiers.
+
+    An item of `ignore` that is not a column's name may list several, with commas.
+    """
+    listed = ([given] if given in table else map(str.strip, given.split(",")) for given in ignore)
+    ignored = {find_column(name, table.columns) for names in listed for name in names}
     kinds: dict[str, Kind] = {}
     aside: dict[str, list[str]] = {"constant": [], "identifier": []}
     for name in table.columns:
@@ -56,9 +45,9 @@ def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> d
         aside["identifier"] = [name for name in aside["identifier"] if name not in kinds]
     for reason, names in aside.items():
         if names:
-            listed = ", ".join(map(repr, names[:8])) + (", …" if len(names) > 8 else "")
+            shown = ", ".join(map(repr, names[:8])) + (", …" if len(names) > 8 else "")
             (log.warning if named else log.debug)(
-                f"Set aside {len(names)} {reason} column(s): {listed}."
+                f"Set aside {len(names)} {reason} column(s): {shown}."
             )
     if not kinds:
         raise InputError(
@@ -69,12 +58,12 @@ def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> d
 
 def _kind(column: pd.Series, alone: bool) -> Kind | None:
     if pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column):
-        values = cells.read_numbers(column, None)
+        values = NumberFormat().read(column)
         missing = np.isnan(values)
         varies = not missing.all() if missing.any() else (values != values[0]).any()
         return "number" if varies else None
     if isinstance(column.dtype, pd.StringDtype):
-        numbers = cells.plain_numbers(column)
+        numbers = plain_numbers(column)
         if numbers is not None and len(pd.unique(numbers[~np.isnan(numbers)][:1000])) > 1:
             return "number"
     some = cells.sample(column, 100)
@@ -87,9 +76,9 @@ def _kind(column: pd.Series, alone: bool) -> Kind | None:
         some = cells.sample(cells.present(column))
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
-    if cells.holds_numbers(some):
+    if holds_numbers(some):
         return "number"
-    if cells.holds_dates(some):
+    if holds_dates(some):
         return "date"
     spaced = _mean_spaces(some) >= 2 or some.str.contains("[\u3000-\u9fff]").mean() > 0.5
     varied = some.nunique() > min(100, len(some) / 2)

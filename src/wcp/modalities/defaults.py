@@ -6,7 +6,6 @@ from wcp.perturb import Relative
 from wcp.training.recipe import Recipe, Schedule
 
 # Tables and embeddings: a committee of small networks, each blind to one fold of the labels.
-MEMBERS = 5
 HIDDEN = (256, 128)
 
 _SMOOTHING = {"epsilon": Relative(0.18), "ramp": 0.3}
@@ -72,9 +71,10 @@ FINETUNE = Recipe(
 ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
 
 
-def steps_for(recipe: Recipe, rows: int) -> int:
+def scaled(recipe: Recipe, rows: int) -> Recipe:
     """The recipe's steps at 50,000 rows or more, and fewer for fewer, by the square root."""
-    return round(recipe.schedule.steps * min(1.0, max(0.05, (rows / 50_000) ** 0.5)))
+    share = min(1.0, max(0.05, (rows / 50_000) ** 0.5))
+    return recipe.lasting(round(recipe.schedule.steps * share))
 
 
 def trees_for(steps: int) -> int:

@@ -14,6 +14,7 @@ from wcp.io import images
 from wcp.io.cache import embedding_cache
 from wcp.io.cells import as_text
 from wcp.modalities.augment import ImageViews
+from wcp.networks.devices import copy_on
 from wcp.networks.encoders import EncoderName, ImageEncoder, TextEncoder, load_encoder
 
 _TOKENS_PER_BATCH = 1024
@@ -40,7 +41,7 @@ def embed(
         vectors = cache.find(list(distinct))
         new = [key for key in distinct if key not in vectors]
         if new:
-            encoder = load_encoder(name).to(device)
+            encoder = copy_on(device, load_encoder(name))
             unreadable: dict[int, str] = {}
             fresh, known = [distinct[key] for key in new], len(vectors)
             for places, inputs in _batches(encoder, fresh, unreadable, device):

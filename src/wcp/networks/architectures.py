@@ -9,35 +9,21 @@ from torch import nn
 
 from wcp.common.errors import InputError
 from wcp.common.plugins import look_up
-from wcp.learners.forest import Forest, Kernel, Linear
-from wcp.networks.committee import Committee
 from wcp.networks.convnet import convnet
 from wcp.networks.encoders import EncoderName, load_encoder
-from wcp.networks.expert import NETWORK, Blend, Network, Vote
-from wcp.networks.projection import Projection
 
 # A module, a function of (one input's shape, classes) that makes one, or "module:function".
 OwnModel = nn.Module | Callable[[tuple[int, ...], int], nn.Module] | str
-
-_CLASSIC = {
-    "linear": Linear,
-    "kernel": Kernel,
-    "forest": Forest,
-    "plain_linear": Linear,
-    "plain_forest": Forest,
-}
 
 
 def build_network(design: Mapping[str, Any], own: OwnModel | None = None) -> nn.Module:
     """A network to train. `design` has its `kind`, its `classes` and one input's `shape`."""
     kind, shape, classes = design["kind"], tuple(design["shape"]), design["classes"]
-    if kind == "committee":
-        return Committee(design["members"], shape[0], design["hidden"], classes)
     if kind == "convnet":
         return convnet(shape[0], max(shape[1:]), classes, design["width"])
     if kind == "finetuned":
         encoder = copy.deepcopy(load_encoder(EncoderName(**design["encoder"])))
-        return nn.Sequential(encoder, nn.Linear(design["width"], classes))
+        return nn.Sequential(encoder, nn.LazyLinear(classes))  # it takes the size of what it loads
     if own is None:
         raise InputError(
             "This run holds the weights of your own model, but never code. Name the model again: "
@@ -59,18 +45,3 @@ def build_network(design: Mapping[str, Any], own: OwnModel | None = None) -> nn.
 def _in_plain_layout(_: nn.Module, inputs: tuple[torch.Tensor]) -> torch.Tensor:
     """Images come channels-last, on which a model's `x.view(len(x), -1)` would fail."""
     return inputs[0].clone(memory_format=torch.contiguous_format)
-
-
-def empty_blend(design: Mapping[str, Any], experts: list[str], own: OwnModel | None) -> Blend:
-    """A blend of the right structure to load stored weights into."""
-
-    def expert(name: str) -> nn.Module:
-        if name in _CLASSIC:
-            return _CLASSIC[name]()
-        network = build_network(design, own)
-        if name == NETWORK and isinstance(network, Committee):
-            return Network(Vote(network), Projection())
-        return Network(network)
-
-    with torch.random.fork_rng([]):
-        return Blend({name: expert(name) for name in experts})

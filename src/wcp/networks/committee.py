@@ -1,4 +1,4 @@
-"""Fully connected networks."""
+"""Several small networks that train as one."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,17 +6,6 @@ from itertools import pairwise
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-
-def mlp(inputs: int, hidden: Sequence[int], classes: int, norm_logits: bool = False) -> nn.Module:
-    """The VAT paper's network: BatchNorm and ReLU after each hidden layer."""
-    layers: list[nn.Module] = [nn.Flatten()]
-    for before, after in pairwise([inputs, *hidden]):
-        layers += [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after), nn.ReLU()]
-    layers.append(nn.Linear(hidden[-1], classes))
-    if norm_logits:
-        layers.append(nn.BatchNorm1d(classes))
-    return nn.Sequential(*layers)
 
 
 class Committee(nn.Module):
@@ -50,3 +39,14 @@ class Committee(nn.Module):
 
 def _uniform(shape: tuple[int, ...], fan_in: int) -> nn.Parameter:
     return nn.Parameter(torch.empty(shape).uniform_(-1, 1) / fan_in**0.5)
+
+
+class Vote(nn.Module):
+    """A committee's mean prediction, as log-probabilities."""
+
+    def __init__(self, committee: Committee) -> None:
+        super().__init__()
+        self.committee = committee
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return self.committee.votes(rows).logsumexp(0).log_softmax(-1)

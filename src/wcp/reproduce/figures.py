@@ -11,10 +11,10 @@ from torch import nn
 
 from wcp.common.progress import log
 from wcp.io.files import replacing, write_file
-from wcp.io.labels import draw_labels
-from wcp.networks.committee import mlp
 from wcp.perturb import PowerSearch, WCPLoss
+from wcp.reproduce.networks import mlp
 from wcp.reproduce.protocol import Conditions
+from wcp.targets.classes import draw_labels
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
 from wcp.training.recipe import Recipe, Schedule

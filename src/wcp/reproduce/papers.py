@@ -7,10 +7,9 @@ from typing import Any, Literal
 
 from torch import nn
 
-from wcp.networks.committee import mlp
 from wcp.networks.convnet import channels_last
 from wcp.perturb import Relative
-from wcp.reproduce.cnn13 import cnn13, layers_at
+from wcp.reproduce.networks import cnn13, layers_at, mlp
 from wcp.training.recipe import Recipe, Schedule
 
 Shape = tuple[int, ...]

@@ -17,7 +17,6 @@ from torch import Tensor
 from wcp.common.plugins import look_up
 from wcp.common.progress import log
 from wcp.io.files import write_file
-from wcp.io.labels import draw_labels
 from wcp.learners.job import Job
 from wcp.modalities.augment import ImageViews, noisy_rows
 from wcp.networks.architectures import build_network
@@ -27,6 +26,7 @@ from wcp.reproduce.papers import Setup
 from wcp.reproduce.tables import ALL, Row, Settings
 from wcp.reproduce.whitening import fit_zca
 from wcp.targets.class_mix import label_mix
+from wcp.targets.classes import draw_labels
 from wcp.training.batches import TrainingSet, apply
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer
@@ -153,9 +153,8 @@ class Cell:
             if self.conditions.model is None:
                 model = self.setup.network(shape, classes)
             else:
-                model = build_network(
-                    {"kind": "own", "shape": shape, "classes": classes}, self.conditions.model
-                )
+                design = {"kind": "own", "shape": shape, "classes": classes}
+                model = build_network(design, self.conditions.model)
         if not set(recipe.method_settings.get("drop_layers", ())) <= set(
             dict(model.named_modules())
         ):

@@ -6,7 +6,7 @@ from typing import Any
 
 from wcp.perturb import PowerSearch, Relative
 from wcp.reproduce import papers
-from wcp.reproduce.cnn13 import layers_at
+from wcp.reproduce.networks import layers_at
 from wcp.reproduce.papers import Setup
 
 ALL = 0  # as a number of labels

@@ -1,31 +1,25 @@
-"""What the pages say. The templates escape every value, so users' text stays text."""
+"""The page that says how a fit went."""
 
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 import torch
 
 from wcp.common.errors import InputError
-from wcp.io.cells import spell
-from wcp.io.delimited import escaped
-from wcp.io.examples import Examples, as_examples, take
-from wcp.io.files import write_file
+from wcp.fitting.blend import BLEND, NETWORK
+from wcp.io.examples import Examples, take
 from wcp.io.images import decode_all
-from wcp.io.labels import UNLABELED, as_labels, codes_of
-from wcp.networks.encoders import ImageEncoder, load_encoder
-from wcp.networks.expert import NETWORK, Network
-from wcp.run import pictures
-from wcp.run.suggestions import Pool
+from wcp.networks.devices import copy_on
+from wcp.run import pages
+from wcp.run.model import Run
+from wcp.run.suggestions import Lens
+from wcp.targets.base import UNLABELED
+from wcp.targets.classes import Classes
 from wcp.targets.scoring import score
 from wcp.training.batches import apply
 from wcp.training.runtime import Runtime
-
-if TYPE_CHECKING:
-    from wcp.estimators import WCPClassifier
 
 _SAMPLE = 1000
 _COSTLY_SAMPLE = 100  # where each row is a pass through a fine-tuned encoder
@@ -34,90 +28,73 @@ _SHOWN = 8
 _MOST_CLASSES_IN_MATRIX = 30
 
 
-def _render(template: str, path: Path, **values: Any) -> None:
-    loader = jinja2.PackageLoader("wcp.run")
-    pages = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
-    pages.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
-    write_file(path, pages.get_template(template).render(colour=pictures.colour, **values))
-
-
 def write_report(
-    classifier: "WCPClassifier", path: Path, X: Any, y: Any, test: tuple[Any, Any] | None
+    path: Path,
+    run: Run,
+    examples: Examples,
+    codes: np.ndarray,
+    tested: dict | None,
+    runtime: Runtime,
 ) -> dict[str, Any] | None:
-    """Write the page, and return the scores that it shows."""
-    examples, classes, mark = as_examples(X), classifier.classes_, classifier.unlabeled
-    labels = as_labels(y, len(examples))
-    codes, names = codes_of(labels, classes, mark), [spell(name) for name in classes]
-    table = pd.DataFrame(index=range(len(codes)))
-    if classifier.preparation_.kind != "raw":
-        table = classifier.preparation_.table(examples)
-    held_out = getattr(classifier, "held_out_", pd.DataFrame())  # a loaded run has none
-    scores = None
-    if test is not None:
-        scores = score(classifier.predict_proba(test[0]), test[1], classes, mark)
-    elif len(held_out):
-        scores = score(held_out.to_numpy(), labels[held_out.index], classes, mark)
-
-    known = codes[codes != UNLABELED]
-    if len(known) == 0 or known.max() == len(classes):
+    """Write the page, and return the scores that it shows: the `tested` ones, if there are any."""
+    assert isinstance(run.target, Classes)
+    names, known = run.target.names, codes[codes != UNLABELED]
+    if len(known) == 0 or known.max() == len(names):
         raise InputError("A report needs the X and y that the model was fitted on.")
-    _render(
+    table, scores, doubted = run.modality.table(examples), tested, []
+    if run.held_out is not None and len(rows := run.held_out.rows.numpy()):
+        answers, labels = run.held_out.answers(BLEND), run.held_out.labels.numpy()
+        scores = tested or score(answers, run.target.classes[labels], run.target, None)
+        if rows.max() < len(codes) and np.array_equal(codes[rows], labels):  # the same data
+            doubted = _doubted_labels(table, rows, answers, codes, names)
+    pages.render(
         "report.html",
         path,
-        evidence=classifier.evidence_,
+        run=run,
+        evidence=run.evidence,
         names=names,
         labeled=len(known),
-        unlabeled=classifier.n_unlabeled_,
-        steps=classifier.n_iter_,
+        steps=run.history[-1]["step"],
         scores=scores,
-        tested=test is not None,
+        tested=tested is not None,
         mistakes=scores and _commonest_mistakes(scores),
-        curves={key: _curve(classifier.history_, key) for key in ("loss", "rate")},
-        label_mix=np.bincount(known, minlength=len(classes)) / len(known),
-        doubted=_doubted_labels(table, held_out, codes, names),
-        **_survey(classifier, examples, table, codes, names),
+        curves={key: _curve(run.history, key) for key in ("loss", "rate")},
+        label_mix=np.bincount(known, minlength=len(names)) / len(known),
+        doubted=doubted,
+        **_survey(run, examples, table, codes, runtime),
     )
     return scores
 
 
 def _survey(
-    classifier: "WCPClassifier",
-    examples: Examples,
-    table: pd.DataFrame,
-    codes: np.ndarray,
-    names: list[str],
+    run: Run, examples: Examples, table: pd.DataFrame, codes: np.ndarray, runtime: Runtime
 ) -> dict[str, Any]:
     """What the model makes of a sample: the predicted mix, the map and the fragile examples."""
-    preparation, runtime = classifier.preparation_, Runtime.pick(classifier.device)
-    blend = classifier.blend_.to(runtime.device)
+    names, device, costly = run.target.names, runtime.device, "encoder" in run.designs[NETWORK]
     with runtime.seeded("report"):
-        rows = _sample(
-            codes, _COSTLY_SAMPLE if classifier.design_["kind"] == "finetuned" else _SAMPLE
-        )
-        inputs, readable = preparation(take(examples, rows), runtime.device)
-        rows, pool = (
-            rows[readable],
-            Pool(inputs[readable], preparation.view(), runtime.device, blend),
-        )
-        confidence, guesses = apply(blend, pool.inputs, pool.view, runtime.device).max(1)
-        given = codes[rows] != UNLABELED
+        rows = _sample(codes, _COSTLY_SAMPLE if costly else _SAMPLE)
+        inputs, readable = run.modality.encode(take(examples, rows), device)
+        rows, lens = rows[readable], Lens(inputs, run.modality.view(), device, run)
+        answers = apply(copy_on(device, run.blend), inputs, lens.view, device).numpy()
+        guesses, given = answers.argmax(1), codes[rows] != UNLABELED
         unlabeled = np.flatnonzero(~given | given.all())
-        fragile = unlabeled[pool.fragility(unlabeled).argsort(descending=True)[:_SHOWN].tolist()]
-        places = pictures.flat_map(pool.coordinates(np.arange(len(rows))[:_MAP_POINTS]).numpy())
+        fragile = unlabeled[lens.fragility(unlabeled).argsort(descending=True)[:_SHOWN].tolist()]
+        places = pages.flat_map(lens.coordinates(np.arange(len(rows))[:_MAP_POINTS]).numpy())
     colours = np.where(given, codes[rows], guesses)
     return {
         "predicted_mix": np.bincount(guesses[unlabeled], minlength=len(names)) / len(unlabeled),
         "sampled": len(unlabeled),
         # Labeled points come last, so that they are drawn on top.
         "points": list(zip(*places.T, colours, given, strict=False))[::-1],
-        "fragile": [
-            {**preview, "says": f"{names[guesses[i]]}, {confidence[i]:.0%}"}
-            for i, preview in zip(fragile, pictures.previews(table, rows[fragile]), strict=True)
-        ],
-        "perturbed": _perturbed_image(classifier, table, rows[fragile[0]]),
+        "fragile": pages.previews(
+            table, rows[fragile], [_likeliest(a, names) for a in answers[fragile]]
+        ),
+        "perturbed": _perturbed_image(run, lens, table.iloc[rows[fragile[0]]]),
     }
+
+
+def _likeliest(probabilities: np.ndarray, names: list[str]) -> str:
+    return f"{names[probabilities.argmax()]}, {probabilities.max():.0%}"
 
 
 def _sample(codes: np.ndarray, size: int) -> np.ndarray:
@@ -149,61 +126,32 @@ def _commonest_mistakes(scores: dict[str, Any]) -> list[tuple[str, str, int]] | 
 
 
 def _doubted_labels(
-    table: pd.DataFrame, held_out: pd.DataFrame, codes: np.ndarray, names: list[str]
+    table: pd.DataFrame, rows: np.ndarray, answers: np.ndarray, codes: np.ndarray, names: list[str]
 ) -> list[dict[str, Any]]:
     """Labels that a model which never saw them finds far less likely than another class."""
-    if held_out.empty:
-        return []
-    probabilities, rows = held_out.to_numpy(), held_out.index.to_numpy()
-    odds = probabilities[np.arange(len(rows)), codes[rows]] / probabilities.max(1)
+    odds = answers[np.arange(len(rows)), codes[rows]] / answers.max(1)
     worst = [place for place in odds.argsort()[:_SHOWN] if odds[place] < 0.25]
-    return [
-        {
-            **preview,
-            "says": f"labeled {names[codes[rows[place]]]}; looks like "
-            f"{names[probabilities[place].argmax()]}, {probabilities[place].max():.0%}",
-        }
-        for place, preview in zip(worst, pictures.previews(table, rows[worst]), strict=True)
+    says = [
+        f"labeled {names[codes[rows[p]]]}; looks like {_likeliest(answers[p], names)}"
+        for p in worst
     ]
+    return pages.previews(table, rows[worst], says)
 
 
-def _perturbed_image(
-    classifier: "WCPClassifier", table: pd.DataFrame, row: int
-) -> list[tuple[str, str]]:
+def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, str]]:
     """An image, its worst-case change magnified, and their sum, each with a caption."""
-    preparation, network = classifier.preparation_, classifier.blend_.experts[NETWORK]
-    assert isinstance(network, Network)
-    if [column.kind for column in preparation.columns] != ["image"]:
+    if [column.kind for column in run.modality.columns] != ["image"]:
         return []
-    column, device = preparation.columns[0], classifier.blend_.weights.device
-    body, shape = network.body, tuple(preparation.shape)
-    if preparation.kind == "features":
-        encoder = load_encoder(column.encoder)
-        assert isinstance(encoder, ImageEncoder)
-        body, shape = torch.nn.Sequential(encoder.to(device), network.prepare, body), encoder.shape
-    pixels, _ = decode_all([table[column.name][row]], shape, quiet=True)
-    image = torch.from_numpy(pixels).to(device).permute(0, 3, 1, 2) / 255
-    change = Pool.worst_case(body, image)
+    (port,) = run.modality.ports()
+    body = torch.nn.Sequential(
+        copy_on(lens.device, port.stage), lens.network.prepare, lens.network.body
+    )
+    pixels, _ = decode_all([row[run.modality.columns[0].name]], port.example.shape[1:], quiet=True)
+    image = torch.from_numpy(pixels).to(lens.device).permute(0, 3, 1, 2) / 255
+    change = lens.worst_case(body, image)
     with torch.no_grad():
-        before, after = (
-            f"{spell(classifier.classes_[p.argmax()])}, {p.max():.0%}"
-            for p in body(torch.cat([image, image + change])).softmax(1).cpu().numpy()
-        )
+        answers = body(torch.cat([image, image + change])).softmax(1).cpu().numpy()
+    before, after = (_likeliest(answer, run.target.names) for answer in answers)
     magnified = 0.5 + change / (6 * change.std()).clamp_min(1e-12)
     panels = (image, before), (magnified, "the change, magnified"), (image + change, after)
-    return [(pictures.tensor_uri(panel[0]), caption) for panel, caption in panels]
-
-
-def write_labeling_page(
-    path: Path, sheet: pd.DataFrame, examples: pd.DataFrame, classes: Sequence[Any], file_name: str
-) -> None:
-    """Thumbnails of a suggestion sheet's `examples`, on which to fill in its first column."""
-    cells = sheet.apply(escaped).fillna("")
-    header = escaped(pd.Series(sheet.columns)).tolist()
-    _render(
-        "labeling.html",
-        path,
-        previews=pictures.previews(examples, range(len(examples))),
-        classes=[spell(name) for name in classes],
-        sheet={"name": file_name, "rows": [header, *cells.to_numpy().tolist()]},
-    )
+    return [(pages.tensor_uri(panel[0]), caption) for panel, caption in panels]

@@ -1,9 +1,9 @@
-"""A run on disk: `run.json` and `model.safetensors`. docs/run-format.md describes both."""
+"""A run on disk. docs/run-format.md describes its files."""
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,64 +11,52 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
+from torch import Tensor
 
 from wcp.common.errors import InputError
+from wcp.fitting.blend import Blend
 from wcp.fitting.evidence import Evidence
+from wcp.fitting.held_out import HeldOut
+from wcp.io.cells import spell
 from wcp.io.files import write_file
-from wcp.io.run_files import DESCRIPTION, WEIGHTS, require_finished
-from wcp.modalities.base import Preparation
-from wcp.networks.architectures import OwnModel, empty_blend
-from wcp.networks.expert import Blend
+from wcp.io.run_files import ANSWERS, DESCRIPTION, WEIGHTS, is_finished, require_finished
+from wcp.learners import LEARNERS, Learner
+from wcp.modalities import MODALITIES
+from wcp.networks.architectures import OwnModel
+from wcp.run.model import Run
+from wcp.targets import TARGETS
 
-FORMAT = 1
-# The parameters that a loaded run takes over. Others may name code, and are only a record.
-_RESTORED = (
-    "steps",
-    "time",
-    "encoder",
-    "finetune",
-    "flip",
-    "ignore",
-    "unlabeled",
-    "safeguard",
-    "random_state",
-)
-
-
-@dataclass
-class Run:
-    """Everything that a fit leaves behind."""
-
-    classes: np.ndarray
-    target: str | None
-    unlabeled_rows: int
-    preparation: Preparation
-    blend: Blend
-    design: dict[str, Any]
-    evidence: Evidence
-    history: list[dict[str, float]]
+FORMAT = 2
 
 
 def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
-    state = run.blend.state_dict().items()
+    tensors = run.blend.state_dict()
+    if run.held_out is not None:
+        tensors |= {
+            f"held_out.{n}": t for n, t in vars(run.held_out).items() if isinstance(t, Tensor)
+        }
+        tensors |= {f"held_out_scores.{name}": t for name, t in run.held_out.scores.items()}
     weights = safetensors.torch.save(
-        {name: t.cpu().clone(memory_format=torch.contiguous_format) for name, t in state}
+        {name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
     )
     description = {
         "format": FORMAT,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
-        "classes": list(run.classes),
-        "classes_dtype": run.classes.dtype.str,
-        "target": run.target,
-        "unlabeled_rows": run.unlabeled_rows,
+        "modality": {"kind": run.modality.kind, **asdict(run.modality)},
+        "target": {"kind": run.target.kind, **run.target.to_json()},
+        "experts": run.designs,
         "parameters": parameters,
         "evidence": asdict(run.evidence),
-        "design": run.design,
-        "experts": list(run.blend.experts),
-        "preparation": asdict(run.preparation),
+        "unlabeled_rows": run.unlabeled_rows,
+        "answers": bool(run.sheet_labels),
         "history": run.history,
     }
     text = json.dumps(description, indent=1, default=_plain)
+    if run.sheet_labels:
+        spelled = {key: spell(label) for key, label in run.sheet_labels.items()}
+        write_file(folder / ANSWERS, json.dumps(spelled, indent=1, ensure_ascii=False))
+    elif is_finished(folder):
+        (folder / ANSWERS).unlink(missing_ok=True)
     write_file(folder / WEIGHTS, weights)
     write_file(folder / DESCRIPTION, text)  # last: it is what marks a run as finished
 
@@ -79,7 +67,9 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else str(value)
 
 
-def read_run(folder: Path, own: OwnModel | None) -> tuple[Run, dict[str, Any]]:
+def read_run(
+    folder: Path, own: OwnModel | None, learners: Sequence[Learner]
+) -> tuple[Run, dict[str, Any]]:
     """The run, and the estimator's parameters."""
     require_finished(folder)
     try:
@@ -89,26 +79,64 @@ def read_run(folder: Path, own: OwnModel | None) -> tuple[Run, dict[str, Any]]:
                 f"{folder} has format {stored['format']}, and this wcp reads up to {FORMAT}. "
                 "Upgrade wcp to open it."
             )
+        stored = _from_format_1(stored) if stored["format"] == 1 else stored
         weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != stored["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} is not the file that was saved")
-        blend = empty_blend(stored["design"], stored["experts"], own).eval()
-        blend.load_state_dict(safetensors.torch.load(weights))
-        run = Run(
-            np.array(stored["classes"], dtype=stored["classes_dtype"]),
-            stored["target"],
-            stored["unlabeled_rows"],
-            Preparation.from_json(stored["preparation"]),
-            blend,
-            stored["design"],
-            Evidence(**stored["evidence"]),
-            stored["history"],
-        )
-        return run, {
-            name: value for name, value in stored["parameters"].items() if name in _RESTORED
-        }
+        run = _rebuilt(stored, safetensors.torch.load(weights), own, learners)
+        if stored["answers"] and (folder / ANSWERS).exists():
+            run.sheet_labels = json.loads((folder / ANSWERS).read_bytes())
+        return run, dict(stored["parameters"])
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, RuntimeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(f"The run in {folder} is damaged: {reason[:200]}.") from error
+
+
+def _rebuilt(
+    stored: dict[str, Any],
+    tensors: dict[str, Tensor],
+    own: OwnModel | None,
+    learners: Sequence[Learner],
+) -> Run:
+    def known(kinds: Mapping[str, Any], kind: str, remedy: str = "Upgrade wcp") -> Any:
+        if kind not in kinds:
+            raise InputError(f"The run uses {kind!r}, which this wcp lacks. {remedy}.")
+        return kinds[kind]
+
+    def taken(prefix: str) -> dict[str, Tensor]:
+        return {
+            n.removeprefix(prefix): tensors.pop(n) for n in list(tensors) if n.startswith(prefix)
+        }
+
+    modality = known(MODALITIES, stored["modality"].pop("kind")).from_json(stored["modality"])
+    target = known(TARGETS, stored["target"].pop("kind")).from_json(stored["target"])
+    scores = taken("held_out_scores.")
+    held_out = HeldOut(target, **taken("held_out."), scores=scores) if scores else None
+    every: list[Any] = [*learners, *LEARNERS]
+    kinds, designs = {learner.name: learner for learner in every}, stored["experts"]
+    remedy = "If it is your own learner, pass it again: wcp.load(run, learners=[...])"
+    with torch.random.fork_rng([]):
+        experts = {n: known(kinds, d["learner"], remedy).blank(d, own) for n, d in designs.items()}
+    blend = Blend(experts, target).eval()
+    blend.load_state_dict(tensors)
+    facts = Evidence(**stored["evidence"]), held_out, stored["history"], stored["unlabeled_rows"]
+    return Run(modality, target, blend, designs, *facts)
+
+
+def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
+    modality, design = old["preparation"], old["design"]
+    kinds = {"features": "columns", "raw": "arrays", "pixels": "pixels"}
+    tuned = design["kind"] == "finetuned"
+    modality["kind"] = design["encoder"]["kind"] if tuned else kinds[modality["kind"]]
+    target = {"kind": "classes", "column": old["target"], "classes": old["classes"]}
+    network = {**design, "learner": "committee" if design["kind"] == "committee" else "network"}
+    experts = {
+        name: network
+        if name in ("network", "labels_only")
+        else {"learner": name.removeprefix("plain_")}
+        for name in old["experts"]
+    }
+    target["dtype"] = old["classes_dtype"]
+    return old | {"modality": modality, "target": target, "experts": experts, "answers": True}

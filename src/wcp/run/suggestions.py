@@ -1,6 +1,7 @@
 """Which examples are fragile, and which to label next."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -8,30 +9,36 @@ from torch import Tensor, nn
 
 from wcp.common import limits
 from wcp.common.errors import InputError
-from wcp.networks.expert import NETWORK, Blend, Network
+from wcp.fitting.blend import NETWORK
+from wcp.networks.devices import copy_on
+from wcp.networks.expert import Network
 from wcp.networks.projection import Projection
 from wcp.perturb import Relative, VATLoss
+from wcp.run.model import Run
 from wcp.training.batches import View, apply
 
-_RADIUS = Relative(0.1)
-_CANDIDATES = 4000
+_RADIUS = Relative(0.1)  # smaller than in training, so that only rows near a boundary move
+_CANDIDATES = 4000  # the distances among them take 64 MB
+# Need is a row's rank in fragility to this power: the most fragile sixth has over half of it.
+_FOCUS = 4
+_REFRESHED = 64  # gains brought up to date at once; it changes the speed, never the picks
 
 
 @dataclass
-class Pool:
-    """Stored examples as a trained `model` sees them, or as they are if there is none yet."""
+class Lens:
+    """Stored examples as the network of a `run` sees them, or as they are if there is none yet."""
 
     inputs: Tensor
     view: View
     device: torch.device
-    model: Blend | None
+    run: Run | None
 
-    @property
-    def _network(self) -> Network:
-        assert self.model is not None
-        network = self.model.experts[NETWORK]
+    @cached_property
+    def network(self) -> Network:
+        assert self.run is not None
+        network = self.run.blend.experts[NETWORK]
         assert isinstance(network, Network)
-        return network
+        return copy_on(self.device, network)
 
     @staticmethod
     def worst_case(network: nn.Module, batch: Tensor) -> Tensor:
@@ -44,20 +51,19 @@ class Pool:
         """How far that change moves each prediction, as a KL divergence."""
 
         def divergences(batch: Tensor) -> Tensor:
-            network = self._network
-            return VATLoss(_RADIUS).per_example(network.body, network.prepare(batch))
+            return VATLoss(_RADIUS).per_example(self.network.body, self.network.prepare(batch))
 
         return apply(divergences, self.inputs[rows], self.view, self.device)
 
     def coordinates(self, rows: np.ndarray) -> Tensor:
         """Points whose distances say how alike the examples are."""
-        if self.model is not None:
+        if self.run is not None:
             return apply(self._represent, self.inputs[rows], self.view, self.device)
         flat = self.inputs[rows].flatten(1).float()
         return Projection.fit(flat)(flat)
 
     def _represent(self, batch: Tensor) -> Tensor:
-        network = self._network
+        network = self.network
         heads = [module for module in network.body.modules() if isinstance(module, nn.Linear)]
         if not heads:
             return network.prepare(batch).flatten(1)
@@ -83,8 +89,8 @@ class Pool:
         points = self.coordinates(np.concatenate([unlabeled, labeled]))
         points, anchors = points[: len(unlabeled)], points[len(unlabeled) :]
         need = torch.ones(len(points))
-        if self.model is not None:
-            need = ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** 4
+        if self.run is not None:
+            need = ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** _FOCUS
 
         distances = torch.cdist(points, points).square_()
         gaps = torch.cdist(points, anchors).amin(1).square() if len(anchors) else distances.amax(1)
@@ -108,7 +114,9 @@ def greedy_cover(relief: Tensor, need: Tensor, count: int) -> list[int]:
             taken[best] = True
             covered, current = covered.maximum(relief[best]), taken.clone()
         else:
-            leaders = gains.masked_fill(current, -1).argsort(descending=True, stable=True)[:64]
+            leaders = gains.masked_fill(current, -1).argsort(descending=True, stable=True)[
+                :_REFRESHED
+            ]
             gains[leaders] = (relief[leaders] - covered).clamp_min_(0) @ need
             current[leaders] = True
     return picks

@@ -6,7 +6,9 @@ import numpy as np
 
 from wcp.common.errors import InputError
 from wcp.io.cells import spell
-from wcp.io.labels import UNLABELED, codes_of, label_key
+from wcp.io.labels import label_key
+from wcp.targets.base import UNLABELED
+from wcp.targets.classes import Classes
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
@@ -15,9 +17,9 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10)
     return float(np.abs(np.bincount(places, confidence - right)).sum() / len(confidence))
 
 
-def score(probabilities: np.ndarray, labels: Any, classes: np.ndarray, mark: Any) -> dict[str, Any]:
+def score(probabilities: np.ndarray, labels: Any, target: Classes, mark: Any) -> dict[str, Any]:
     """Results on the rows with a label and a prediction. A class the model lacks is an error."""
-    codes = codes_of(labels, classes, mark)
+    codes, classes = target.encode(labels, mark), target.classes
     scored = (codes != UNLABELED) & ~np.isnan(probabilities[:, 0])
     if not scored.any():
         raise InputError("No row has a label to compare the predictions with.")
@@ -29,7 +31,11 @@ def score(probabilities: np.ndarray, labels: Any, classes: np.ndarray, mark: Any
         )
     strangers = {label_key(label): spell(label) for label in labels[codes == len(classes)]}
     every = np.array([*classes, *strangers.values()], dtype=object)
-    codes, guesses, size = codes_of(labels, every, mark), probabilities.argmax(1), len(every)
+    codes, guesses, size = (
+        Classes(None, every).encode(labels, mark),
+        probabilities.argmax(1),
+        len(every),
+    )
 
     confusion = np.bincount(codes * size + guesses, minlength=size * size).reshape(size, size)
     hits, given, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)

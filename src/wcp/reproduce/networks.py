@@ -1,6 +1,8 @@
-"""The 13-layer convolutional network that both papers and their rivals use."""
+"""The papers' networks: the 13-layer convnet that they and their rivals use, and VAT's MLP."""
 
 from collections import OrderedDict
+from collections.abc import Sequence
+from itertools import pairwise
 
 from torch import nn
 
@@ -40,3 +42,14 @@ def cnn13(channels: int, classes: int, norm_logits: bool = False) -> nn.Module:
 def layers_at(position: int) -> list[str]:
     """The convolution at `position` in each of the three blocks."""
     return [f"conv{block}_{position}" for block in range(1, len(_BLOCKS) + 1)]
+
+
+def mlp(inputs: int, hidden: Sequence[int], classes: int, norm_logits: bool = False) -> nn.Module:
+    """The VAT paper's network: BatchNorm and ReLU after each hidden layer."""
+    layers: list[nn.Module] = [nn.Flatten()]
+    for before, after in pairwise([inputs, *hidden]):
+        layers += [nn.Linear(before, after, bias=False), nn.BatchNorm1d(after), nn.ReLU()]
+    layers.append(nn.Linear(hidden[-1], classes))
+    if norm_logits:
+        layers.append(nn.BatchNorm1d(classes))
+    return nn.Sequential(*layers)

@@ -1,19 +1,32 @@
-"""Examples and charts in a form that a page can hold."""
+"""Self-contained pages, and the examples and charts on them. Templates escape every value."""
 
 import base64
 import io
 from collections.abc import Sequence
+from itertools import zip_longest
+from pathlib import Path
 from typing import Any
 
+import jinja2
 import numpy as np
 import pandas as pd
 from PIL import Image
 from torch import Tensor
 
 from wcp.io.cells import spell
+from wcp.io.files import write_file
 from wcp.io.images import decode_all, is_image
 
 _THUMBNAIL = 160
+
+
+def render(template: str, path: Path, **values: Any) -> None:
+    loader = jinja2.PackageLoader("wcp.run")
+    pages = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    )
+    pages.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
+    write_file(path, pages.get_template(template).render(colour=colour, **values))
 
 
 def data_uri(pixels: np.ndarray) -> str:
@@ -29,10 +42,12 @@ def tensor_uri(image: Tensor) -> str:
     return data_uri((image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy())
 
 
-def previews(table: pd.DataFrame, rows: Sequence[int] | np.ndarray) -> list[dict[str, Any]]:
+def previews(
+    table: pd.DataFrame, rows: np.ndarray, captions: Sequence[str] = ()
+) -> list[dict[str, Any]]:
     """For each row: its number, a thumbnail if it has an image, and its first cells as text."""
     shown = []
-    for row in rows:
+    for row, caption in zip_longest(rows, captions):
         cells = table.iloc[row, :200]
         pictures = [cell for cell in cells if is_image(cell)]
         words = [
@@ -43,7 +58,8 @@ def previews(table: pd.DataFrame, rows: Sequence[int] | np.ndarray) -> list[dict
         names = ["/".join(cell.split("/")[-2:]) for cell in pictures if isinstance(cell, str)]
         pixels, unreadable = decode_all(pictures[:1], (_THUMBNAIL, _THUMBNAIL, 3), quiet=True)
         picture = data_uri(pixels[0]) if pictures and not unreadable else None
-        shown.append({"row": int(row) + 1, "picture": picture, "text": " · ".join(names + words)})
+        text = " · ".join(names + words)
+        shown.append({"row": int(row) + 1, "picture": picture, "text": text, "says": caption})
     return shown
 
 

@@ -1,0 +1,41 @@
+"""Arrays of numbers, which the user's own network takes as they are."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from wcp.common.errors import InputError
+from wcp.io.examples import Examples
+from wcp.modalities.base import Modality, Port, Request
+
+
+class Arrays(Modality):
+    kind = "arrays"
+
+    @classmethod
+    def fit(cls, request: Request) -> Self | None:
+        array = request.examples
+        if (
+            not request.own_model
+            or not isinstance(array, np.ndarray)
+            or array.dtype.kind not in "fiu"
+        ):
+            return None
+        images = array.ndim > 2 and array.dtype == np.uint8
+        return None if images else cls(shape=list(array.shape[1:]))
+
+    def table(self, examples: Examples) -> pd.DataFrame:
+        return pd.DataFrame(index=range(len(examples)))
+
+    def encode(self, examples: Examples, device: torch.device) -> tuple[Tensor, np.ndarray]:
+        values = torch.tensor(np.asarray(examples, dtype=np.float32))
+        if list(values.shape[1:]) != self.shape or not values.isfinite().all():
+            raise InputError(f"Your model takes finite inputs of shape {tuple(self.shape)}.")
+        return values, np.arange(len(values))
+
+    def ports(self) -> Iterator[Port]:
+        yield Port("inputs", torch.zeros(2, *self.shape), {})

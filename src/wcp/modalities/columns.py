@@ -1,0 +1,102 @@
+"""A table of mixed columns as one matrix of features, with texts and photos frozen as vectors."""
+
+from collections.abc import Iterator
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
+
+from wcp.common import limits
+from wcp.common.errors import InputError
+from wcp.io.numbers import decimal_mark
+from wcp.modalities.base import Modality, Port, Request
+from wcp.modalities.column import Column, OneHot, Scaler, finite
+from wcp.modalities.embedding import embed
+from wcp.modalities.scales import keep_components_in_proportion
+from wcp.networks.encoders import load_encoder
+
+_CHUNK_CELLS = 2_000_000
+_DATE_PARTS = ("days since 1970", "weekday, Monday 0", "month, January 1")
+_CATEGORY_RULE = (
+    "The cell's place in its column's list, or -1. First normalise it (NFKC), trim it, drop a "
+    'final full stop, lower its case and collapse its spaces; yes and no are "true" and "false", '
+    'and a missing cell is "".'
+)
+
+
+class Columns(Modality):
+    kind = "columns"
+
+    @classmethod
+    def fit(cls, request: Request) -> Self:
+        encoders, mark = request.encoders, decimal_mark(request.table)
+        if request.finetune:
+            raise InputError("There is no text or image column whose encoder could be fine-tuned.")
+        columns = [Column(n, kind, encoder=encoders.get(kind)) for n, kind in request.kinds.items()]
+        deviations = [d for column in columns for d in column.fit(request.table[column.name], mark)]
+        keep_components_in_proportion([s for c in columns for s in c.scales], np.array(deviations))
+        return cls.of(request, columns)
+
+    @property
+    def plain_width(self) -> int:
+        return sum(
+            len(c.categories) + sum(1 + s.flags_missing for s in c.scales) for c in self.columns
+        )
+
+    def read(self, table: pd.DataFrame, device: torch.device) -> tuple[Tensor, dict[int, str]]:
+        scaled, coded = (
+            [c for c in self.columns if c.scales],
+            [c for c in self.columns if c.categories],
+        )
+        names, kinds = [column.name for column in scaled], table.dtypes.to_dict()
+        # Columns that are numbers already are read a chunk at a time, and never copied whole.
+        ready = all(
+            c.kind == "number"
+            and isinstance(kinds[c.name], np.dtype)
+            and kinds[c.name].kind in "fiub"
+            for c in scaled
+        )
+        if not ready and scaled[0].format is None:
+            mark = decimal_mark(table)
+            scaled = [column.formatted_like(table[column.name], mark) for column in scaled]
+        parsed = [] if ready else [column.numbers(table[column.name]) for column in scaled]
+        codes = [column.codes(table[column.name]) for column in coded]
+        embedded = [embed(table[c.name], c.encoder, device) for c in self.columns if c.encoder]
+        scaler, one_hot = Scaler(scaled), OneHot(coded)
+
+        def parts(rows: slice) -> Iterator[Tensor]:
+            if parsed:
+                yield scaler(torch.from_numpy(np.concatenate([part[rows] for part in parsed], 1)))
+            elif scaled:
+                values = table.iloc[rows][names].to_numpy(np.float64, copy=True)
+                yield scaler(torch.from_numpy(finite(values, names, rows.start)))
+            if codes:
+                yield one_hot(torch.from_numpy(np.stack([part[rows] for part in codes], 1)))
+            yield from (vectors[rows] for vectors, _ in embedded)
+
+        width = self.plain_width + sum(vectors.shape[1] for vectors, _ in embedded)
+        limits.refuse_beyond(limits.CELLS, len(table) * width, "feature values", "Use fewer rows.")
+        features, size = torch.empty(len(table), width), max(1, _CHUNK_CELLS // width)
+        for start in range(0, len(table), size):
+            features[start : start + size] = torch.cat(list(parts(slice(start, start + size))), 1)
+        return features, {row: why for _, failures in embedded for row, why in failures.items()}
+
+    def ports(self) -> Iterator[Port]:
+        if numbers := [
+            column.name if column.kind == "number" else f"{column.name}: {part}"
+            for column in self.columns
+            for part in _DATE_PARTS[: len(column.scales)]
+        ]:
+            example = torch.zeros(2, len(numbers), dtype=torch.float64)
+            yield Port(
+                "numbers", example, {"columns": numbers, "missing": "NaN"}, Scaler(self.columns)
+            )
+        if coded := [column for column in self.columns if column.categories]:
+            facts = {"columns": {c.name: c.categories for c in coded}, "rule": _CATEGORY_RULE}
+            yield Port("categories", torch.zeros(2, len(coded)).long(), facts, OneHot(coded))
+        for place, column in enumerate(column for column in self.columns if column.encoder):
+            port = Port.of_encoder(column)
+            name = port.name + (f"_{place}" if place else "")
+            yield port._replace(name=name, stage=load_encoder(column.encoder))

@@ -1,0 +1,60 @@
+"""Texts and photos for an encoder that is itself trained."""
+
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Any, Self
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from wcp.modalities import defaults
+from wcp.modalities.base import Modality, Port, Request
+from wcp.modalities.embedding import texts_of
+from wcp.modalities.pixels import Pixels
+from wcp.networks.encoders import ImageEncoder, TextEncoder, load_encoder
+from wcp.training.batches import View
+from wcp.training.recipe import Recipe
+
+
+class _FineTuned(Modality):
+    """Its `kind` is that of its one column."""
+
+    @classmethod
+    def fit(cls, request: Request) -> Self | None:
+        name = request.first(*defaults.ENCODERS) if request.finetune else None
+        if name is None or request.kinds[name] != cls.kind:
+            return None
+        encoder = load_encoder(request.encoders[cls.kind])
+        shape = encoder.shape if isinstance(encoder, ImageEncoder) else ()
+        return cls.of(request, request.alone(name, request.encoders[cls.kind]), shape)
+
+    def ports(self) -> Iterator[Port]:
+        yield Port.of_encoder(self.columns[0])
+
+    def network(self, device: torch.device) -> dict[str, Any]:
+        assert self.columns[0].encoder is not None
+        return {"kind": "finetuned", "encoder": asdict(self.columns[0].encoder)}
+
+    def recipe(self, rows: int, device: torch.device) -> Recipe:
+        return defaults.FINETUNE
+
+
+class Photos(_FineTuned, Pixels):
+    kind = "image"
+
+
+class Texts(_FineTuned):
+    kind = "text"
+
+    @property
+    def _encoder(self) -> TextEncoder:
+        encoder = load_encoder(self.columns[0].encoder)
+        assert isinstance(encoder, TextEncoder)
+        return encoder
+
+    def read(self, table: pd.DataFrame, device: torch.device) -> tuple[Tensor, dict[int, str]]:
+        return self._encoder.tokenize(texts_of(table[self.columns[0].name])), {}
+
+    def view(self, flip: bool = False) -> View:
+        return self._encoder.view

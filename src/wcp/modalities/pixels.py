@@ -1,0 +1,50 @@
+"""Images that are learnt from scratch."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from wcp.io.images import common_shape, decode_all
+from wcp.modalities import defaults
+from wcp.modalities.augment import ImageViews
+from wcp.modalities.base import FROM_SCRATCH, Modality, Port, Request
+from wcp.training.batches import View
+from wcp.training.recipe import Recipe
+
+
+class Pixels(Modality):
+    kind = "pixels"
+
+    @classmethod
+    def fit(cls, request: Request) -> Self | None:
+        if (name := request.first("image")) is None:
+            return None
+        shape, side = common_shape(request.table[name]), defaults.THUMBNAIL_SIDE
+        small, unasked = max(shape) <= side, not request.encoder and not request.finetune
+        if request.encoder == FROM_SCRATCH or (unasked and (small or request.own_model)):
+            return cls.of(request, request.alone(name), shape if small else (side, side, shape[2]))
+        return None
+
+    def read(self, table: pd.DataFrame, device: torch.device) -> tuple[Tensor, dict[int, str]]:
+        pixels, unreadable = decode_all(table[self.columns[0].name], self.shape)
+        return torch.from_numpy(pixels), unreadable
+
+    def ports(self) -> Iterator[Port]:
+        yield Port.of_pixels(self.columns[0], self.shape)
+
+    def view(self, flip: bool = False) -> View:
+        return ImageViews(shift=round(min(self.shape[:2]) / 12), flip=flip)
+
+    def network(self, device: torch.device) -> dict[str, Any]:
+        return {
+            "kind": "convnet",
+            "width": defaults.convnet_width(self.shape[2], device.type == "cuda"),
+        }
+
+    def recipe(self, rows: int, device: torch.device) -> Recipe:
+        return defaults.scaled(
+            defaults.PIXELS_ON_GPU if device.type == "cuda" else defaults.PIXELS, rows
+        )

@@ -1,0 +1,99 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import blobs, own_network, pool_of, reviews
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wcp.fitting.learner import cross_fit
+from wcp.learners.job import Job
+from wcp.learners.lineups import lineup_for
+from wcp.modalities import Request, fit_modality
+from wcp.training.runtime import Runtime
+
+CPU = Runtime(torch.device("cpu"), bfloat16=False)
+
+
+def lineup(pool, modality, **choices):
+    torch.manual_seed(0)
+    return lineup_for(pool, modality, Job(CPU, 0, steps=20, **choices))
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30)), max_size=40))
+def test_folds_keep_groups_whole_and_every_class_in_sight(rows):
+    codes, groups = torch.tensor([(code, code) for code in range(4)] + rows).T
+    pool = pool_of(codes[:, None], codes, groups)
+    for visible, hidden in pool.folds:
+        assert sorted([*visible, *hidden]) == list(range(len(codes)))
+        assert len(codes[visible].unique()) == 4
+        assert not torch.isin(groups[hidden], groups[visible]).any()
+
+
+@given(st.lists(st.integers(1, 12), min_size=2, max_size=6))
+def test_each_label_but_a_classs_only_one_is_hidden_once_and_classes_evenly(sizes):
+    codes = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
+    folds = pool_of(codes[:, None], codes).folds
+    counts = torch.stack([codes[fold.hidden].bincount(minlength=len(sizes)) for fold in folds])
+    assert counts.sum(0).tolist() == [size * (size > 1) for size in sizes]
+    assert (counts.amax(0) - counts.amin(0)).max() <= 1
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *(("table", name) for name in ("linear", "kernel", "forest", "graph", "network")),
+        *((kind, name) for kind in ("own", "finetuned") for name in ("labels_only", "network")),
+    ],
+)
+def test_no_learner_reads_the_labels_that_it_is_scored_on(kind, name, text_encoder):
+    """Shuffling a fold's labels must leave its scores as they were, to the bit."""
+    X, y, _ = blobs(120, labels=10)
+    request, choices = Request(X), {"model": own_network} if kind == "own" else {}
+    if (kind, name) == ("table", "network"):
+        choices = {"method": "supervised"}  # class balance is one term for all the members
+    if kind == "finetuned":
+        texts, y = reviews()
+        request = Request(np.array(texts)[:, None], encoder=text_encoder, finetune=True)
+    modality = fit_modality(request)
+    pool = pool_of(X[: len(y)], y)
+    pool = replace(
+        pool, inputs=modality.encode(request.examples, CPU.device)[0], view=modality.view()
+    )
+
+    def scores(changed):
+        labels = pool.labels.clone()
+        order = changed[labels[changed].argsort()]
+        labels[order] = labels[order].roll(len(order) // 2)
+        assert not len(changed) or not torch.equal(labels, pool.labels)
+        chosen = lineup(replace(pool, labels=labels), modality, **choices)
+        other = replace(pool, labels=labels, folds=pool.folds[: chosen.folds])
+        return cross_fit(chosen.scouts.get(name, chosen.network), other)[1][: len(hidden)]
+
+    visible, hidden = pool.folds[0]
+    untouched = scores(hidden[:0])
+    assert torch.equal(scores(hidden), untouched)
+    assert not torch.equal(scores(visible), untouched)
+
+
+def test_the_graphs_guesses_reach_the_network_and_are_blind_too(monkeypatch):
+    X, y, truth = blobs()
+    pool, seen = pool_of(X, y), []
+    chosen = lineup(pool, fit_modality(Request(X)))
+    train = chosen.network.job.trainer
+    monkeypatch.setattr(
+        chosen.network.job, "trainer", lambda *given: seen.append(given[2]) or train(*given)
+    )
+    chosen.fit(pool)
+    hints = seen[0].hints
+    assert sorted(hints.rows) == list(range(12, 300))
+    assert (hints.guesses.argmax(2) == torch.tensor(truth)[hints.rows]).float().mean() > 0.97
+    torch.testing.assert_close(hints.guesses.sum(2), torch.ones(5, 288))
+    for member, fold in enumerate(pool.folds):
+        labels = pool.labels.index_fill(0, fold.hidden, 0)
+        ours, other = (
+            chosen.scouts["graph"].fit_folds(replace(pool, labels=given)).guesses.guesses
+            for given in (pool.labels, labels)
+        )
+        assert torch.equal(ours[member], other[member])
