@@ -68,12 +68,12 @@ def blobs(rows=300, classes=3, labels=4, seed=0, columns=4):
 
 def pool_of(X, y, groups=None):
     """A pool of the rows as they are. −1 is unlabeled."""
-    from wcp.fitting.pool import Pool
+    from wcp.fitting.pool import make_pool
     from wcp.targets.classes import Classes
     from wcp.training.batches import as_stored
 
     inputs, labels = torch.as_tensor(X).float(), torch.as_tensor(y)
-    return Pool.of(inputs, as_stored, labels, Classes(None, np.arange(int(max(y)) + 1)), groups)
+    return make_pool(inputs, as_stored, labels, Classes(None, np.arange(int(max(y)) + 1)), groups)
 
 
 def stripes(count, side=16, channels=3, seed=0):

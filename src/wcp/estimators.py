@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-import time
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,11 @@ import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
 
-from wcp.common.errors import InputError
+from wcp.common import InputError, log, progress_bar
 from wcp.common.options import CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
 from wcp.common.plugins import look_up
-from wcp.common.progress import log, progress_bar
-from wcp.fitting.blend import BLEND, NETWORK, blend
-from wcp.fitting.pool import Pool
+from wcp.fitting import BLEND, NETWORK, Pool, fit_blend, make_pool
 from wcp.io.examples import Examples, as_examples, stacked
 from wcp.io.labels import as_labels, is_unlabeled
 from wcp.io.run_files import is_finished
@@ -31,14 +28,13 @@ from wcp.learners.job import Job
 from wcp.learners.lineups import lineup_for
 from wcp.methods import METHODS
 from wcp.modalities import Modality, Request, fit_modality
-from wcp.networks.architectures import OwnModel
+from wcp.networks import OwnModel
 from wcp.run.export import export_onnx
 from wcp.run.model import Run
 from wcp.run.store import read_run, write_run
 from wcp.run.suggestions import Lens
-from wcp.targets.base import UNLABELED
-from wcp.targets.classes import Classes
-from wcp.targets.scoring import score
+from wcp.targets import UNLABELED, Classes
+from wcp.targets.scoring import Scores, score
 from wcp.training import ranks
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.runtime import Runtime
@@ -47,19 +43,10 @@ PathLike = str | os.PathLike[str]
 # Parameters that describe this machine or this process, not the model.
 _LOCAL = ("device", "compile", "checkpoints", "checkpoint_every", "verbose")
 # Those that a loaded run takes over. Others may name code, and are only a record.
-_RESTORED = (
-    "steps",
-    "time",
-    "encoder",
-    "finetune",
-    "flip",
-    "ignore",
-    "unlabeled",
-    "safeguard",
-    "random_state",
-)
+_RESTORED = ("steps", "time", "encoder", "finetune", "flip", "ignore", "unlabeled", "safeguard")
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class WCPClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that learns from unlabeled rows too: tables, arrays, texts or images.
 
@@ -98,6 +85,27 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         history_: The training loss over time.
     """
 
+    method: str | None = None
+    search: Any = None
+    mask: Any = None
+    settings: Mapping[str, Any] | None = None
+    steps: int | None = None
+    time: float | str | None = None
+    model: OwnModel | None = None
+    learners: Sequence[Learner] = ()
+    encoder: str | None = None
+    finetune: bool = False
+    flip: bool = False
+    ignore: Collection[str] | str = ()
+    unlabeled: Any = UNLABELED
+    safeguard: bool = True
+    device: str | None = None
+    compile: bool | None = None
+    checkpoints: PathLike | None = None
+    checkpoint_every: float = CHECKPOINT_EVERY
+    verbose: bool = False
+    random_state: Any = None
+
     # All that a fit leaves is in `run_`, and these only look into it.
     classes_ = property(attrgetter("run_.target.classes"))
     n_unlabeled_ = property(attrgetter("run_.unlabeled_rows"))
@@ -105,45 +113,12 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
     evidence_ = property(attrgetter("run_.evidence"))
     history_ = property(attrgetter("run_.history"))
 
-    def __init__(
-        self,
-        *,
-        method: str | None = None,
-        search: Any = None,
-        mask: Any = None,
-        settings: Mapping[str, Any] | None = None,
-        steps: int | None = None,
-        time: float | str | None = None,
-        model: OwnModel | None = None,
-        learners: Sequence[Learner] = (),
-        encoder: str | None = None,
-        finetune: bool = False,
-        flip: bool = False,
-        ignore: Collection[str] | str = (),
-        unlabeled: Any = UNLABELED,
-        safeguard: bool = True,
-        device: str | None = None,
-        compile: bool | None = None,
-        checkpoints: PathLike | None = None,
-        checkpoint_every: float = CHECKPOINT_EVERY,
-        verbose: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.method, self.search, self.mask, self.settings = method, search, mask, settings
-        self.steps, self.time, self.learners = steps, time, learners
-        self.model, self.encoder, self.finetune, self.flip = model, encoder, finetune, flip
-        self.ignore, self.unlabeled, self.safeguard = ignore, unlabeled, safeguard
-        self.device, self.compile = device, compile
-        self.checkpoints, self.checkpoint_every = checkpoints, checkpoint_every
-        self.verbose, self.random_state = verbose, random_state
-
     @property
     def held_out_(self) -> pd.DataFrame:
         if (held_out := self.run_.held_out) is None:
             return pd.DataFrame(columns=self.classes_)
-        return pd.DataFrame(
-            held_out.answers(BLEND), held_out.rows.numpy(), self.classes_
-        ).sort_index()
+        table = pd.DataFrame(held_out.answers(BLEND), held_out.rows.numpy(), self.classes_)
+        return table.sort_index()
 
     @property
     def n_features_in_(self) -> int:
@@ -172,7 +147,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
             if len(lost := np.setdiff1d(np.arange(len(target.classes)), codes[rows])):
                 raise InputError(f"No image of the class {target.names[lost[0]]!r} can be read.")
             job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
-            pool = Pool.of(inputs, modality.view(self.flip), torch.from_numpy(codes[rows]), target)
+            pool = make_pool(inputs, modality.view(self.flip), torch.tensor(codes[rows]), target)
             counts = f"{len(pool.labeled):,} labeled rows in {len(target.classes)} classes"
             log.info(f"{counts}, and {len(pool.unlabeled):,} unlabeled.")
             self.run_ = self._learn(pool, rows, modality, job)
@@ -197,17 +172,13 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         probabilities = self.predict_proba(X)
         codes = self.run_.target.encode(as_labels(y, len(probabilities)), self.unlabeled)
         right = (probabilities.argmax(1) == codes) & ~np.isnan(probabilities[:, 0])
-        weights = (codes != UNLABELED) * (
-            1.0 if sample_weight is None else np.asarray(sample_weight)
-        )
+        weights = np.where(codes == UNLABELED, 0, 1.0 if sample_weight is None else sample_weight)
         return float(np.average(right, weights=weights)) if weights.any() else np.nan
 
-    def evaluate(self, X: Any, y: Any) -> dict[str, Any]:
+    def evaluate(self, X: Any, y: Any) -> Scores:
         """Results overall and per class, as `wcp evaluate --json` prints them."""
         answers = self.predict_proba(X)
-        return score(
-            answers, as_labels(y, len(answers)), Classes(None, self.classes_), self.unlabeled
-        )
+        return score(answers, as_labels(y, len(answers)), self.classes_, self.unlabeled)
 
     def suggest(self, X: Any, y: Any = None, count: int = SUGGESTIONS) -> np.ndarray:
         """The places of the `count` unlabeled rows most worth labeling, best first.
@@ -215,28 +186,22 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         Before `fit`, it picks a first batch that covers the data.
         """
         examples = as_examples(X)
-        labeled = np.zeros(len(examples), bool)
-        if y is not None:
-            labeled = ~is_unlabeled(as_labels(y, len(examples)), self.unlabeled)
+        labels = np.full(len(examples), None) if y is None else as_labels(y, len(examples))
         runtime, run = Runtime.pick(self.device), getattr(self, "run_", None)
         with progress_bar(self.verbose), runtime.seeded(self._seed()):
             modality = run.modality if run else self._modality(examples)
             inputs, rows = modality.encode(examples, runtime.device)
-            lens, known = Lens(inputs, modality.view(), runtime.device, run), labeled[rows]
-            return rows[lens.pick(np.flatnonzero(~known), np.flatnonzero(known), count)]
+            lens = Lens(inputs, modality.view(), runtime.device, run)
+            return rows[lens.pick(is_unlabeled(labels[rows], self.unlabeled), count)]
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write the model as safetensors and JSON, for `wcp.load` and the command."""
         check_is_fitted(self)
         if is_finished(Path(folder)) and not overwrite:
-            raise FileExistsError(
-                f"{folder} already holds a run. Pass overwrite=True to replace it."
-            )
+            raise FileExistsError(f"{folder} already holds a run. Pass overwrite=True.")
         write_run(Path(folder), self.run_, self._portable_params())
 
-    def report(
-        self, path: PathLike, X: Any, y: Any, test: tuple[Any, Any] | None = None
-    ) -> dict[str, Any] | None:
+    def report(self, path: PathLike, X: Any, y: Any, test: tuple | None = None) -> Scores | None:
         """Write a page about the fit on `X` and `y`, and return its scores, on `test` if given."""
         from wcp.run.report import write_report
 
@@ -264,17 +229,10 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         if self.method is not None:
             look_up("method", self.method, METHODS)
         chosen = {"search": self.search, "mask": self.mask, **(self.settings or {})}
-        return Job(
-            Runtime.pick(self.device, self.compile),
-            self._seed(),
-            self.method,
-            {name: value for name, value in chosen.items() if value is not None},
-            self.steps,
-            None if self.time is None else time.monotonic() + seconds_in(self.time),
-            self.safeguard,
-            self.model,
-            self.learners,
-        )
+        job = Job(Runtime.pick(self.device, self.compile), self._seed(), self.method, self.steps)
+        job.settings = {name: value for name, value in chosen.items() if value is not None}
+        job.deadline = None if self.time is None else monotonic() + seconds_in(self.time)
+        return replace(job, safeguard=self.safeguard, model=self.model, learners=self.learners)
 
     def _seed(self) -> int:
         # A fit can only be resumed under the seed that it was started with.
@@ -283,39 +241,30 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
 
     def _modality(self, examples: Examples) -> Modality:
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
-        return fit_modality(
-            Request(examples, ignore, self.encoder, self.finetune, self.model is not None)
-        )
+        own_model = self.model is not None
+        return fit_modality(Request(examples, ignore, self.encoder, self.finetune, own_model))
 
     def _learn(self, pool: Pool, rows: np.ndarray, modality: Modality, job: Job) -> Run:
         """`rows` are the pool's places in the user's data."""
         if self.checkpoints is not None:
-            identity: dict[str, Any] = {
-                "data": _digest(pool.inputs),
-                "labels": _digest(pool.labels),
-            }
-            identity |= self._portable_params() | {"random_state": job.seed}
+            identity = self._portable_params() | {"random_state": job.seed}
+            identity |= {"data": _digest(pool.inputs), "labels": _digest(pool.labels)}
             job.checkpoints = Checkpoints(Path(self.checkpoints), identity, self.checkpoint_every)
             job.folds = _digest(torch.cat([fold.hidden for fold in pool.folds]))
         fits, held_out = lineup_for(pool, modality, job).fit(pool)
         blended = fits if self.safeguard else {NETWORK: fits[NETWORK]}
         models = {name: fit.model for name, fit in blended.items() if fit.model is not None}
-        model, evidence, held_out = blend(held_out, models)
+        model, evidence, held_out = fit_blend(held_out, models)
 
         unlabeled = len(pool.unlabeled)
         used = unlabeled > 0 and self.method not in ("supervised", "adversarial")
         evidence = replace(evidence, used_unlabeled=used)
         held_out = replace(held_out, rows=torch.from_numpy(rows)[held_out.rows])
-        designs, history = (
-            {name: fits[name].design for name in model.experts},
-            fits[NETWORK].history,
-        )
+        designs, history = {n: fits[n].design for n in model.experts}, fits[NETWORK].history
         return Run(modality, pool.target, model, designs, evidence, held_out, history, unlabeled)
 
     def _portable_params(self) -> dict[str, Any]:
-        params = {
-            name: value for name, value in self.get_params(False).items() if name not in _LOCAL
-        }
+        params = {k: value for k, value in self.get_params(False).items() if k not in _LOCAL}
         params["learners"] = [learner.name for learner in self.learners]
         if not isinstance(self.model, str | None):
             params["model"] = getattr(self.model, "__name__", type(self.model).__name__)
@@ -329,11 +278,11 @@ def load(
 ) -> WCPClassifier:
     """The classifier saved in `folder`. It needs your own `model` or `learners` again."""
     run, stored = read_run(Path(folder), model, learners)
-    parameters = {name: stored[name] for name in _RESTORED if name in stored}
+    parameters = {name: stored[name] for name in (*_RESTORED, "random_state") if name in stored}
     classifier = WCPClassifier(model=model, learners=learners, **parameters)
     classifier.run_ = run
     return classifier
 
 
-def _digest(tensor: Tensor) -> str:
+def _digest(tensor: torch.Tensor) -> str:
     return hashlib.sha256(tensor.contiguous().numpy().data).hexdigest()

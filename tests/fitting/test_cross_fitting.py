@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import blobs, own_network, pool_of, reviews
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from wcp.fitting.learner import cross_fit
 from wcp.learners.job import Job

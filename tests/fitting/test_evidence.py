@@ -33,5 +33,5 @@ def test_errors_are_weighted_to_the_pools_mix():
     labels, mixes = torch.tensor([0, 0, 1, 1]), torch.tensor([[0.5, 0.5], [0.9, 0.1]])
     held_out = HeldOut(Classes(None, [0, 1]), torch.arange(4), labels, *mixes, {})
     network, rival = 9 * torch.eye(2)[torch.tensor([[0, 0, 1, 0], [1, 0, 1, 1]])]
-    evidence = Evidence.of(held_out, network, rival)
-    assert (evidence.network_error, evidence.labels_only_error) == pytest.approx((0.05, 0.45))
+    assert (held_out.error(network), held_out.error(rival)) == pytest.approx((0.05, 0.45))
+    assert held_out.gain(network, rival)[0] == pytest.approx(0.4)

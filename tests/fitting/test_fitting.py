@@ -1,3 +1,5 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
@@ -5,9 +7,12 @@ from helpers import blobs, own_network
 
 from wcp import InputError, WCPClassifier
 from wcp.common.options import seconds_in
+from wcp.fitting import Learner, Lineup, fit_blend, make_pool
 from wcp.fitting.held_out import HeldOut
+from wcp.targets import Target
 from wcp.targets.class_mix import balanced, estimate_class_mix
 from wcp.targets.classes import Classes
+from wcp.training.batches import as_stored
 
 
 @pytest.mark.parametrize("share", [0.5, 0.2, 0.05])
@@ -78,3 +83,47 @@ def test_without_the_safeguard_the_pools_mix_is_still_estimated(model):
     assert fitted.evidence_.labels_only_error is None
     assert fitted.evidence_.class_mix[0] == pytest.approx(np.mean(truth[rows] == 0), abs=0.1)
     assert fitted.score(X[rows], truth[rows]) > 0.95
+
+
+class Number(Target):
+    """A toy, to show that nothing in `fitting` needs classes."""
+
+    names = ("value",)
+    encode = decide = to_json = from_json = None
+
+    def strata(self, labels):
+        return -labels.isnan().long()
+
+    def pool_mix(self, answers, labels):
+        return torch.ones(1)
+
+    def answers(self, scores):
+        return scores
+
+    def errors(self, scores, labels):
+        return (scores[:, 0] - labels).square()
+
+    def misfit(self, scores, labels):
+        return self.errors(scores, labels).sum()
+
+
+@dataclass
+class OneColumn(Learner):
+    name = "one column"
+    column: int
+
+    def fit(self, pool, visible):
+        rows, values = pool.examples(visible)
+        model, chosen = torch.nn.Linear(2, 1, bias=False), rows[:, self.column]
+        model.weight.data = torch.eye(2)[[self.column]] * (chosen @ values) / (chosen @ chosen)
+        return model
+
+
+def test_another_kind_of_target_takes_the_same_course():
+    X = torch.randn(400, 2)
+    values = torch.where(torch.arange(400) < 100, 3 * X[:, 1], torch.nan)
+    lineup = Lineup(OneColumn(0), {"rival": OneColumn(1)}, surveyed=100)
+    fits, held_out = lineup.fit(make_pool(X, as_stored, values, Number()))
+    model, evidence, _ = fit_blend(held_out, {name: fit.model for name, fit in fits.items()})
+    assert evidence.decision() == "Kept the labels-only model."
+    torch.testing.assert_close(model(X)[:, 0], 3 * X[:, 1], atol=0.1, rtol=0)

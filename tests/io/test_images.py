@@ -8,8 +8,7 @@ from PIL import Image
 import wcp
 from wcp.io import images
 from wcp.modalities.augment import ImageViews
-from wcp.reproduce.data_sets import DATA_SETS
-from wcp.reproduce.whitening import fit_zca
+from wcp.reproduce.data_sets import DATA_SETS, fit_zca
 
 GREY = np.kron(np.array([[0, 90], [170, 255]], np.uint8), np.ones((8, 8), np.uint8))
 

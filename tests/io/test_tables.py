@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import pets
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 import wcp
 from wcp.io.tables import open_table, write_table

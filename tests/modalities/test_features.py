@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import pets, reviews
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from wcp import InputError
 from wcp.io.dates import read_dates

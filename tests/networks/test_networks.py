@@ -1,7 +1,6 @@
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from wcp.networks.committee import Committee
 from wcp.networks.projection import Projection, nearest_neighbours

@@ -1,8 +1,7 @@
 import pytest
 import torch
 from helpers import small_mlp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from torch import distributions, nn
 
 from wcp import KL, AdversarialLoss, VATLoss, WCPLoss

@@ -2,8 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import kl, perturbed_output, small_mlp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from torch import nn
 
 from wcp import AdversarialLoss, Relative, VATLoss, WCPLoss

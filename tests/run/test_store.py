@@ -17,14 +17,15 @@ def run(tmp_path):
     return Path(shutil.copytree(FIXTURES / "format-1-table", tmp_path / "moved"))
 
 
-@pytest.mark.parametrize("name", ["format-1-table", "format-1-images"])
-def test_format_1_opens_and_predicts_as_it_did(name):
+@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.iterdir()))
+def test_every_format_opens_and_predicts_as_it_did_even_if_saved_again(name, tmp_path):
     """These runs are never regenerated: every later version must open them."""
     expected = json.loads((FIXTURES / name / "expected.json").read_text())
     X = pd.DataFrame(expected["X"]) if "table" in name else np.array(expected["X"], np.uint8)
-    model = wcp.load(FIXTURES / name)
-    np.testing.assert_allclose(model.predict_proba(X), expected["probabilities"], atol=1e-4)
-    assert model.predict(X).tolist() == expected["predictions"]
+    wcp.load(FIXTURES / name).save(tmp_path)
+    for model in map(wcp.load, (FIXTURES / name, tmp_path)):
+        np.testing.assert_allclose(model.predict_proba(X), expected["probabilities"], atol=1e-4)
+        assert model.predict(X).tolist() == expected["predictions"]
 
 
 def edit(run, **changes):
@@ -61,16 +62,6 @@ def test_saving_replaces_a_run_only_when_asked(run):
         model.save(run)
     model.save(run, overwrite=True)
     assert wcp.load(run).evidence_ == model.evidence_
-
-
-@pytest.mark.parametrize("name", ["format-1-table", "format-1-images"])
-def test_format_1_saved_again_predicts_the_same(name, tmp_path):
-    expected = json.loads((FIXTURES / name / "expected.json").read_text())
-    X = pd.DataFrame(expected["X"]) if "table" in name else np.array(expected["X"], np.uint8)
-    wcp.load(FIXTURES / name).save(tmp_path)
-    np.testing.assert_allclose(
-        wcp.load(tmp_path).predict_proba(X), expected["probabilities"], atol=1e-4
-    )
 
 
 @pytest.mark.parametrize("weights", [["4,125", "3,5"], ["4.125", "3.5"], ["4,125"], ["4.125"]])

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from wcp.targets.classes import Classes
 from wcp.targets.scoring import calibration_error, score
 
 
@@ -11,7 +10,7 @@ def test_scores_match_scikit_learns():
     probabilities, labels = rng.dirichlet([1] * 3, 200), rng.choice(["a", "b", "c", "new"], 200)
     guesses, found = (
         classes[probabilities.argmax(1)],
-        score(probabilities, labels, Classes(None, classes), None),
+        score(probabilities, labels, classes, None),
     )
     assert found["error"] == pytest.approx(1 - metrics.accuracy_score(labels, guesses))
     assert found["balanced_accuracy"] == pytest.approx(

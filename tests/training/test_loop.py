@@ -1,8 +1,7 @@
 import pytest
 import torch
 from helpers import stripes
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from torch import nn
 
 from wcp import InputError, TrainingError

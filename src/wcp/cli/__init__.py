@@ -6,14 +6,16 @@ import logging
 import os
 import signal
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import typer
 
-from wcp.cli import demo, evaluate, export, predict, reproduce, suggest, train
 from wcp.cli.terminal import Notices, print_line
-from wcp.common.errors import TrainingError
-from wcp.common.progress import log, progress_bar
+from wcp.common import TrainingError, log, progress_bar
+
+# Each is the function of that name, in the file of that name.
+COMMANDS = ("demo", "train", "predict", "evaluate", "suggest", "export", "reproduce")
 
 app = typer.Typer(
     help="Learn from a few labels and a pile of unlabeled data.",
@@ -23,16 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    demo.demo,
-    train.train,
-    predict.predict,
-    evaluate.evaluate,
-    suggest.suggest,
-    export.export,
-    reproduce.reproduce,
-):
-    app.command()(command)
+for name in COMMANDS:
+    app.command()(getattr(import_module(f"wcp.cli.{name}"), name))
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,25 +1,21 @@
 """wcp evaluate"""
 
 import json
-from typing import Annotated
 
-import typer
+from typer import Option
 
-from wcp.cli import terminal
-from wcp.cli.terminal import print_line
+from wcp.cli.terminal import Data, Device, Model, Run, Target, print_line
 from wcp.io.files import require_present
 from wcp.io.run_files import require_finished
 
 
 def evaluate(
-    run: terminal.Run,
-    data: terminal.Data,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print JSON; `error` is a fraction.")
-    ] = False,
-    target: terminal.Target = None,
-    model: terminal.Model = None,
-    device: terminal.Device = None,
+    run: Run,
+    data: Data,
+    as_json: bool = Option(False, "--json", help="Print JSON; `error` is a fraction."),
+    target: Target = None,
+    model: Model = None,
+    device: Device = None,
 ) -> None:
     """Compare a run's predictions with known labels."""
     require_finished(run)
@@ -38,7 +34,6 @@ def evaluate(
     print_line(f"Balanced accuracy: {scores['balanced_accuracy']:.2%}.")
     print_line(f"{'rows':>8} {'recall':>8} {'precision':>10}  class")
     for item in scores["classes"]:
-        recall, precision = (
-            "-" if item[k] is None else f"{item[k]:.1%}" for k in ("recall", "precision")
-        )
+        shares = item["recall"], item["precision"]
+        recall, precision = ("-" if share is None else f"{share:.1%}" for share in shares)
         print_line(f"{item['rows']:>8} {recall:>8} {precision:>10}  {item['class']}")

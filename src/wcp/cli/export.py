@@ -1,26 +1,21 @@
 """wcp export"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from typer import Option
 
-from wcp.cli import terminal
-from wcp.cli.terminal import print_line
+from wcp.cli.terminal import Model, Overwrite, Run, print_line
 from wcp.io.files import require_free
 from wcp.io.run_files import require_finished
 
 
 def export(
-    run: terminal.Run,
-    out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
-    overwrite: terminal.Overwrite = False,
-    model: terminal.Model = None,
+    run: Run,
+    out: Path = Option(help="The .onnx file to write."),
+    overwrite: Overwrite = False,
+    model: Model = None,
 ) -> None:
-    """Write a run as ONNX.
-
-    A description of its inputs goes beside it.
-    """
+    """Write a run as ONNX. A description of its inputs goes beside it."""
     require_finished(run)
     require_free(out, overwrite)
     from wcp import load

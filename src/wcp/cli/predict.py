@@ -1,43 +1,28 @@
 """wcp predict"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from typer import Option
 
-from wcp.cli import terminal
-from wcp.cli.terminal import print_line
-from wcp.common.errors import InputError
+from wcp.cli.terminal import Data, Device, Model, Overwrite, Run, print_line
+from wcp.common import InputError
 from wcp.io.files import require_free, require_outside, require_present
 from wcp.io.run_files import require_finished
 
 
 def predict(
-    run: terminal.Run,
-    data: terminal.Data,
-    out: Annotated[
-        Path | None, typer.Option(help="A .csv, .tsv, .xlsx, .jsonl or .parquet file.")
-    ] = None,
-    probabilities: Annotated[
-        bool, typer.Option("--probabilities", help="Add each class's probability.")
-    ] = False,
-    fill: Annotated[
-        bool, typer.Option("--fill", help="Write the table itself, with its blank labels filled.")
-    ] = False,
-    min_confidence: Annotated[
-        float, typer.Option(min=0, max=1, help="Leave rows below it blank.")
-    ] = 0.0,
-    sort_into: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Copy photos into class folders.")
-    ] = None,
-    overwrite: terminal.Overwrite = False,
-    model: terminal.Model = None,
-    device: terminal.Device = None,
+    run: Run,
+    data: Data,
+    out: Path | None = Option(None, help="A .csv, .tsv, .xlsx, .jsonl or .parquet file."),
+    probabilities: bool = Option(False, "--probabilities", help="Add each class's probability."),
+    fill: bool = Option(False, "--fill", help="Write the table itself, with its blanks filled."),
+    min_confidence: float = Option(0.0, min=0, max=1, help="Leave rows below it blank."),
+    sort_into: Path | None = Option(None, metavar="DIR", help="Copy photos into class folders."),
+    overwrite: Overwrite = False,
+    model: Model = None,
+    device: Device = None,
 ) -> None:
-    """Predict a class for every row or photo.
-
-    Writes one row per input, in order, with its prediction and confidence.
-    """
+    """Predict a class for every row or photo. Writes them in order, each with its confidence."""
     if out is None and fill:
         raise InputError("--fill writes a copy of your table. Name it with --out.")
     if out is None and sort_into is None:
@@ -52,9 +37,8 @@ def predict(
 
     predictions = Predictions(load(run, model).set_params(device=device), data, min_confidence)
     if sort_into is not None:
-        print_line(
-            f"Copied {predictions.sort_into(sort_into, overwrite):,} photos into {sort_into}."
-        )
+        copied = predictions.sort_into(sort_into, overwrite)
+        print_line(f"Copied {copied:,} photos into {sort_into}.")
     if out is None:
         return
     written = predictions.guesses

@@ -1,58 +1,32 @@
 """wcp reproduce"""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Literal
 
-import typer
+from typer import Argument, Option
 
-from wcp.cli import terminal
-from wcp.cli.terminal import print_line
-from wcp.common.errors import InputError, nearest_hint
+from wcp.cli.terminal import Device, Model, print_line
+from wcp.common import InputError, nearest_hint
 from wcp.io.files import require_writable
 
-
-class Variant(StrEnum):
-    released = "released"
-    paper = "paper"
+Variant = Literal["released", "paper"]
 
 
 def reproduce(
-    name: Annotated[
-        str, typer.Argument(help="figure1, table1 to table5, vat-mnist, moons or ablation.")
-    ],
-    out: Annotated[
-        Path, typer.Option(metavar="DIR", help="Finished runs in it are kept, and skipped.")
-    ],
-    data: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Parquet shards, in place of a download.")
-    ] = None,
-    variant: Annotated[
-        Variant, typer.Option(help="Follow WCP's released program, or the paper's text.")
-    ] = Variant.released,
-    seeds: Annotated[int, typer.Option(min=1)] = 10,
-    steps: Annotated[
-        int | None, typer.Option(min=1, help="Scale every schedule to this length.")
-    ] = None,
-    method: Annotated[
-        list[str] | None, typer.Option(help="Only this method, or add MODULE:CLASS; repeatable.")
-    ] = None,
-    labels: Annotated[
-        list[int] | None, typer.Option(min=0, help="Only this many labels, 0 for all; repeatable.")
-    ] = None,
-    select: Annotated[
-        bool, typer.Option(help="Choose each method's main setting on validation data.")
-    ] = True,
-    model: terminal.Model = None,
-    dataset: Annotated[
-        str | None, typer.Option(help="cifar10, svhn, mnist or MODULE:FUNCTION.")
-    ] = None,
-    device: terminal.Device = None,
+    name: str = Argument(help="figure1, table1 to table5, vat-mnist, moons or ablation."),
+    out: Path = Option(metavar="DIR", help="Finished runs in it are kept, and skipped."),
+    data: Path | None = Option(None, metavar="DIR", help="Parquet shards, in place of a download."),
+    variant: Variant = Option("released", help="Follow WCP's released program, or the paper."),
+    seeds: int = Option(10, min=1),
+    steps: int | None = Option(None, min=1, help="Scale every schedule to this length."),
+    method: list[str] = Option([], help="Only this method, or add MODULE:CLASS; repeatable."),
+    labels: list[int] = Option([], min=0, help="Only this many labels, 0 for all; repeatable."),
+    select: bool = Option(True, help="Choose each method's main setting on validation data."),
+    model: Model = None,
+    dataset: str | None = Option(None, help="cifar10, svhn, mnist or MODULE:FUNCTION."),
+    device: Device = None,
 ) -> None:
-    """Run a table or figure of the papers.
-
-    The results are set beside theirs.
-    """
+    """Run a table or figure of the papers. The results are set beside theirs."""
     require_writable(out)
     from wcp.reproduce.figures import FIGURES
     from wcp.reproduce.protocol import Conditions
@@ -60,17 +34,14 @@ def reproduce(
     from wcp.reproduce.tables import TABLES
     from wcp.training.runtime import Runtime
 
-    conditions = Conditions(
-        out, Runtime.pick(device), seeds, variant.value, steps, select, data, dataset, model
-    )
+    runtime = Runtime.pick(device)
+    conditions = Conditions(out, runtime, seeds, variant, steps, select, data, dataset, model)
     if name in FIGURES:
         text = FIGURES[name](conditions)
     elif name in TABLES:
-        text = run_table(name, conditions, method or (), labels or ())
+        text = run_table(name, conditions, method, labels)
     else:
-        raise InputError(
-            f"There is no experiment {name!r}. {nearest_hint(name, [*FIGURES, *TABLES])}"
-        )
-    for line in text.splitlines():
+        hint = nearest_hint(name, [*FIGURES, *TABLES])
+        raise InputError(f"There is no experiment {name!r}. {hint}")
+    for line in (*text.splitlines(), f"Wrote {out / name}.md and .json."):
         print_line(line)
-    print_line(f"Wrote {out / name}.md and .json.")

@@ -1,9 +1,8 @@
 """wcp suggest"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from typer import Argument, BadParameter, Option
 
 from wcp.cli import terminal
 from wcp.cli.terminal import print_line
@@ -12,19 +11,13 @@ from wcp.common.options import SUGGESTIONS
 from wcp.io.files import require_free, require_present
 from wcp.io.run_files import is_finished
 
+_PATHS = "A run, if there is one yet. Then the data, and any sheets already filled in."
+
 
 def suggest(
-    paths: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="[RUN] DATA...",
-            help="A run, if there is one yet. Then the data, and any sheets already filled in.",
-        ),
-    ],
-    out: Annotated[Path, typer.Option(help="The sheet to write, such as next.csv.")],
-    count: Annotated[
-        int, typer.Option(min=1, max=limits.SUGGESTIONS, help="How many rows to pick.")
-    ] = SUGGESTIONS,
+    paths: list[Path] = Argument(metavar="[RUN] DATA...", help=_PATHS),
+    out: Path = Option(help="The sheet to write, such as next.csv."),
+    count: int = Option(SUGGESTIONS, min=1, max=limits.SUGGESTIONS, help="How many rows to pick."),
     target: terminal.Target = None,
     unlabeled: terminal.Unlabeled = None,
     ignore: terminal.Ignore = None,
@@ -39,18 +32,15 @@ def suggest(
     require_free(out, overwrite, *paths)
     trained = is_finished(paths[0])
     if trained and len(paths) == 1:
-        raise typer.BadParameter("Name the data after the run.")
+        raise BadParameter("Name the data after the run.")
     from wcp import WCPClassifier, load, write_suggestions
 
-    classifier = (
-        load(paths[0], model) if trained else WCPClassifier(encoder=encoder, unlabeled=None)
-    )
+    unfitted = WCPClassifier(encoder=encoder, unlabeled=None)
+    classifier = load(paths[0], model) if trained else unfitted
     mark = unlabeled or classifier.unlabeled
     classifier.set_params(device=device, random_state=seed, unlabeled=mark, ignore=ignore or ())
     sheet, page = write_suggestions(classifier, paths[trained:], out, count, target, overwrite)
-    column = sheet.columns[0]
-    print_line(
-        f"Wrote {len(sheet)} rows to {out}. Fill in {column!r}, and add it to `wcp train DATA`."
-    )
+    task = f"Fill in {sheet.columns[0]!r}, and add it to `wcp train DATA`."
+    print_line(f"Wrote {len(sheet)} rows to {out}. {task}")
     if page:
         print_line(f"Or label them by their thumbnails in {page}.")

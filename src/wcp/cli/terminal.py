@@ -1,29 +1,24 @@
-"""What the commands share: printing, common options, and care for existing files."""
+"""What the commands share: printing, and common options."""
 
 import logging
 import re
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Option
 
-Run = Annotated[Path, typer.Argument(metavar="RUN", help="A folder written by wcp train.")]
-Data = Annotated[Path, typer.Argument(metavar="DATA", help="A table, or a folder of images.")]
-Target = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column of labels.")]
-Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what is already at --out.")]
-Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Decides every random choice.")]
-Device = Annotated[str | None, typer.Option(help="cpu, cuda or mps. By default, the fastest.")]
-Model = Annotated[str | None, typer.Option(metavar="MODULE:FUNCTION", help="Your own network.")]
-Encoder = Annotated[
-    str | None, typer.Option(help="A Hub name or folder; 'none' learns images from scratch.")
-]
-Ignore = Annotated[
-    list[str] | None, typer.Option(metavar="COLUMN", help="A column to leave out; repeatable.")
-]
-Unlabeled = Annotated[
-    str | None, typer.Option(metavar="VALUE", help="What marks an unlabeled row, besides a blank.")
-]
+Run = Annotated[Path, Argument(metavar="RUN", help="A folder written by wcp train.")]
+Data = Annotated[Path, Argument(metavar="DATA", help="A table, or a folder of images.")]
+Target = Annotated[str | None, Option(metavar="COLUMN", help="The column of labels.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already at --out.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides every random choice.")]
+Device = Annotated[str | None, Option(help="cpu, cuda or mps. By default, the fastest.")]
+Model = Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Your own network.")]
+Encoder = Annotated[str | None, Option(help="A Hub name or folder; 'none': images from scratch.")]
+Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave it out; repeatable.")]
+Unlabeled = Annotated[str | None, Option(metavar="VALUE", help="Marks no label, as a blank does.")]
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -39,9 +34,7 @@ class Notices(logging.Handler):
 
     def __init__(self, level: int) -> None:
         super().__init__(level)
-        self._said: set[str] = set()
+        self._once = cache(print_line)
 
     def emit(self, record: logging.LogRecord) -> None:
-        if (line := record.getMessage()) not in self._said:
-            self._said.add(line)
-            print_line(line, error=True)
+        self._once(record.getMessage(), error=True)

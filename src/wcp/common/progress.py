@@ -31,9 +31,8 @@ def progress_bar(shown: bool = True) -> Iterator[None]:
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
     hidden = not (console.is_terminal or console.is_jupyter)
-    with Progress(
-        *columns, "left", console=console, transient=True, disable=hidden, redirect_stdout=False
-    ) as bar:
+    options: dict = {"transient": True, "disable": hidden, "redirect_stdout": False}
+    with Progress(*columns, "left", console=console, **options) as bar:
         line = bar.add_task("", visible=False)
 
         def draw(task: str, done: int, total: int) -> None:

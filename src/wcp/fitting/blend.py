@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from wcp.fitting.evidence import Evidence
 from wcp.fitting.held_out import HeldOut
-from wcp.networks.fitted import Fitted
-from wcp.targets.base import Target
+from wcp.networks import Fitted
+from wcp.targets import Target
 
 NETWORK = "network"  # the learner that is trained on the unlabeled rows too
 BLEND = "blend"
+Models = Mapping[str, nn.Module]
 
 # Before any evidence the network gets the larger part, as it has also seen the pool.
 _EXPECTED = (0.7, 0.3)
@@ -27,7 +28,7 @@ class Blend(Fitted):
     weights: Tensor
     bias: Tensor
 
-    def __init__(self, experts: Mapping[str, nn.Module], target: Target, **tensors: Tensor) -> None:
+    def __init__(self, experts: Models, target: Target, **tensors: Tensor) -> None:
         super().__init__(**tensors)
         self.experts, self.target = nn.ModuleDict(experts), target
 
@@ -36,31 +37,27 @@ class Blend(Fitted):
         return self.target.answers((scores * self.weights).sum(-1) + self.bias)
 
 
-def blend(held_out: HeldOut, models: Mapping[str, nn.Module]) -> tuple[Blend, Evidence, HeldOut]:
-    """The network and its labels-only rivals among `models`, weighed as `held_out` supports.
-
-    The last result holds the blend's own scores.
-    """
+def fit_blend(held_out: HeldOut, models: Models) -> tuple[Blend, Evidence, HeldOut]:
+    """The `models` weighed as `held_out` supports; the evidence; and the blend's own scores."""
     scores = held_out.scores[NETWORK]
     rivals = {name: held_out.scores[name] for name in models if name != NETWORK}
-    weights, evidence = {NETWORK: 1.0}, Evidence.of(held_out, scores)
-    if rivals and evidence.held_out:
+    weights, error, rival_error, deviation = {NETWORK: 1.0}, held_out.error(scores), None, None
+    if rivals and len(scores):
         inner = held_out.weights(list(rivals.values()))
         labels_only = torch.stack(list(rivals.values()), -1) @ inner
-        evidence = Evidence.of(held_out, scores, labels_only)
-        share = _network_share(held_out.weights([scores, labels_only], _EXPECTED), evidence.lead)
+        gain, deviation = held_out.gain(scores, labels_only)
+        share = _network_share(held_out.weights([scores, labels_only], _EXPECTED), gain / deviation)
         weights = {NETWORK: share, **dict(zip(rivals, ((1 - share) * inner).tolist(), strict=True))}
-        evidence, scores = replace(evidence, network_share=share), labels_only.lerp(scores, share)
+        rival_error, scores = held_out.error(labels_only), labels_only.lerp(scores, share)
+    errors = error, rival_error, deviation
+    evidence = Evidence(len(scores), *errors, weights[NETWORK], held_out.mix.tolist())
     sharpness = held_out.weights([scores]).clamp_min(_LEAST_SHARPNESS)
 
     # The network stays at any weight: it is what finds the fragile examples.
     kept = {name: weight for name, weight in weights.items() if weight > 0 or name == NETWORK}
-    model = Blend(
-        {name: models[name] for name in kept},
-        held_out.target,
-        weights=sharpness * torch.tensor(list(kept.values())),
-        bias=(1 - sharpness * weights[NETWORK]) * held_out.shift,  # the network has its shift
-    )
+    bias = (1 - sharpness * weights[NETWORK]) * held_out.shift  # the network has learnt its part
+    tensors = {"weights": sharpness * torch.tensor(list(kept.values())), "bias": bias}
+    model = Blend({name: models[name] for name in kept}, held_out.target, **tensors)
     return model.eval(), evidence, replace(held_out, scores={BLEND: sharpness * scores})
 
 

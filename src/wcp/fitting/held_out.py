@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from wcp.targets.base import Target
+from wcp.targets import Target
 
 _PRIOR_WIDTH = 0.4  # weights lie between about 0 and 1, so the labels can overrule it
 _THREAD_POOLS = ThreadpoolController()
@@ -31,17 +32,25 @@ class HeldOut:
         """What scores need added to suit the pool's mix."""
         return (self.mix / self.given_mix).log()
 
-    @property
-    def importance(self) -> Tensor:
-        """Each label's weight in a mean over the pool."""
-        weights = (self.mix / self.given_mix)[self.target.strata(self.labels)]
-        return weights / weights.sum()
-
     def answers(self, name: str) -> np.ndarray:
         return self.target.answers(self.scores[name] + self.shift).numpy()
 
-    def errors(self, scores: Tensor) -> Tensor:
+    def error(self, scores: Tensor) -> float | None:
+        return float(self._errors(scores) @ self._importance()) if len(scores) else None
+
+    def gain(self, ours: Tensor, theirs: Tensor) -> tuple[float, float]:
+        """How much lower our error is, and the standard error of that."""
+        gains, weights = self._errors(theirs) - self._errors(ours), self._importance()
+        spread = (weights * (gains - gains @ weights)).square().sum()
+        # One disagreement is added, so that a few labels never seem to leave no doubt.
+        return float(gains @ weights), float(spread + len(gains) ** -2) ** 0.5
+
+    def _errors(self, scores: Tensor) -> Tensor:
         return self.target.errors(scores + self.shift, self.labels)
+
+    def _importance(self) -> Tensor:
+        """Each label's weight in a mean over the pool."""
+        return F.normalize(self.shift.exp()[self.target.strata(self.labels)], p=1, dim=0)
 
     def weights(self, scores: Sequence[Tensor], expected: Sequence[float] = ()) -> Tensor:
         """Weights w ≥ 0 under which the sum of `scores` best predicts the labels.

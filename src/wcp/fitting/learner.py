@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from wcp.fitting.pool import Pool
-from wcp.networks.architectures import OwnModel
+from wcp.networks import OwnModel
 from wcp.training.batches import Hints
 
 

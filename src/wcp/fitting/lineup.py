@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from wcp.common.progress import advance
+from wcp.common import advance
 from wcp.fitting.blend import NETWORK
 from wcp.fitting.held_out import HeldOut
 from wcp.fitting.learner import Fit, Learner, cross_fit
 from wcp.fitting.pool import FOLDS, Pool
-from wcp.networks.devices import copy_on
+from wcp.networks import copy_on
 from wcp.targets.class_mix import balanced
 from wcp.training.batches import Hints
 

@@ -2,13 +2,13 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wcp.targets.base import UNLABELED, Target
+from wcp.targets import UNLABELED, Target
 from wcp.targets.class_mix import label_mix
 from wcp.training.batches import Hints, TrainingSet, View, apply
 
@@ -36,24 +36,6 @@ class Pool:
     mix: Tensor  # and of all rows, as far as that is known
     hints: Hints | None = None
 
-    @classmethod
-    def of(
-        cls,
-        inputs: Tensor,
-        view: View,
-        labels: Tensor,
-        target: Target,
-        groups: Tensor | None = None,
-    ) -> Self:
-        """Rows that share one of the `groups` are hidden together. By default each is alone."""
-        strata, rows = target.strata(labels), torch.randperm(len(labels))
-        labeled, unlabeled = rows[strata[rows] != UNLABELED], rows[strata[rows] == UNLABELED]
-        given = strata[labeled]
-        hidden = _deal(given.numpy(), (labeled if groups is None else groups[labeled]).numpy())
-        folds = [Fold(labeled[~mask], labeled[mask]) for mask in hidden]
-        mix = label_mix(given, int(given.max()) + 1)
-        return cls(inputs, view, labels, target, labeled, unlabeled, folds, mix, mix)
-
     def scores(self, model: nn.Module, rows: Tensor, device: torch.device | str = "cpu") -> Tensor:
         return apply(model, self.inputs[rows], self.view, torch.device(device))
 
@@ -66,6 +48,18 @@ class Pool:
     def training_set(self, inputs: Tensor, *visible: Tensor) -> TrainingSet:
         """For a network of as many members as there are sets of `visible` rows."""
         return TrainingSet(inputs, self.labels, visible, self.mix, self.view, self.hints)
+
+
+def make_pool(
+    inputs: Tensor, view: View, labels: Tensor, target: Target, groups: Tensor | None = None
+) -> Pool:
+    """Rows that share one of the `groups` are hidden together. By default each is alone."""
+    strata, rows = target.strata(labels), torch.randperm(len(labels))
+    labeled, unlabeled = rows[strata[rows] != UNLABELED], rows[strata[rows] == UNLABELED]
+    together = (labeled if groups is None else groups[labeled]).numpy()
+    folds = [Fold(labeled[~m], labeled[m]) for m in _deal(strata[labeled].numpy(), together)]
+    mix = label_mix(strata[labeled], int(strata.max()) + 1)
+    return Pool(inputs, view, labels, target, labeled, unlabeled, folds, mix, mix)
 
 
 def _deal(strata: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:

@@ -2,14 +2,13 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
-from wcp.common.progress import log
+from wcp.common import log
 
 
 def cache_folder() -> Path:
@@ -21,9 +20,15 @@ def cache_folder() -> Path:
 class EmbeddingCache:
     """Vectors by a digest of the encoder and the content."""
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
+    def __init__(self) -> None:
+        try:
+            database = sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=60)
+            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        except (OSError, sqlite3.Error) as error:
+            log.warning(f"Embeddings will not be cached ({error}). Point WCP_CACHE elsewhere.")
+            database = sqlite3.connect(":memory:")
         database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
+        self._database, self.close = database, database.close
 
     def find(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
         query = "SELECT vector FROM vectors WHERE key = ?"
@@ -34,16 +39,3 @@ class EmbeddingCache:
         with self._database:
             rows = [(key, vector.tobytes()) for key, vector in vectors.items()]
             self._database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
-
-
-@contextmanager
-def embedding_cache() -> Iterator[EmbeddingCache]:
-    try:
-        database = sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=60)
-        database.execute("PRAGMA journal_mode = WAL")
-        database.execute("PRAGMA synchronous = NORMAL")
-    except (OSError, sqlite3.Error) as error:
-        log.warning(f"Embeddings will not be cached ({error}). Set WCP_CACHE to another folder.")
-        database = sqlite3.connect(":memory:")
-    with closing(database):
-        yield EmbeddingCache(database)

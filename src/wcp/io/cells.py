@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wcp.common.errors import InputError
-from wcp.common.progress import log
+from wcp.common import InputError, log
 
 TEXT = pd.StringDtype("pyarrow")
 
@@ -72,7 +71,5 @@ def report_strays(text: pd.Series, understood: pd.Series, kind: str) -> None:
     if len(strays) > max(1, text.count() / 2):
         raise InputError(f"Column {text.name!r} should hold {kind}, but has {strays.iloc[0]!r}.")
     if len(strays):
-        log.warning(
-            f"Column {text.name!r} holds {kind}; {len(strays)} other cell(s), such as "
-            f"{strays.iloc[0]!r}, count as missing."
-        )
+        found = f"{len(strays)} other cell(s), such as {strays.iloc[0]!r},"
+        log.warning(f"Column {text.name!r} holds {kind}; {found} count as missing.")

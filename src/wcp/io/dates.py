@@ -5,8 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from wcp.common.errors import InputError
-from wcp.common.progress import log
+from wcp.common import InputError, log
 from wcp.io.cells import STRAY_SHARE, as_text, by_distinct, present, report_strays
 
 _IN_FIGURES = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}"
@@ -35,17 +34,12 @@ def day_comes_first(column: pd.Series, known: bool | None = None) -> bool | None
         return known
     if not day_first and "." in unclear.iloc[0][:3]:
         return True  # nobody writes month.day.year
-    raise InputError(
-        f"In column {column.name!r}, dates such as {unclear.iloc[0]} could have the day or the "
-        "month first. Write them as YYYY-MM-DD."
-    )
+    where = f"In column {column.name!r}, dates such as {unclear.iloc[0]}"
+    raise InputError(f"{where} could have the day or the month first. Write them as YYYY-MM-DD.")
 
 
 def read_dates(column: pd.Series, day_first: bool | None) -> np.ndarray:
-    """Per row: days since 1970, day of the week, and month.
-
-    `day_first` is how 01/02/2024 reads. If it is None, the other dates must show it.
-    """
+    """Days since 1970, weekday and month. With no `day_first`, the dates must show their order."""
     if pd.api.types.is_datetime64_any_dtype(column):
         dates = pd.to_datetime(column, utc=True)
     else:
@@ -56,9 +50,8 @@ def read_dates(column: pd.Series, day_first: bool | None) -> np.ndarray:
             log.warning(f"Dates in {column.name!r} differ in order. Unclear ones follow training.")
         report_strays(text, dates.notna(), "dates")
     days = (dates - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
-    return np.stack(
-        [part.to_numpy(float) for part in (days, dates.dt.day_of_week, dates.dt.month)], 1
-    )
+    parts = days, dates.dt.day_of_week, dates.dt.month
+    return np.stack([part.to_numpy(float) for part in parts], 1)
 
 
 def _contrary(text: pd.Series, day_first: bool) -> pd.Series:

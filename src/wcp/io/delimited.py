@@ -14,10 +14,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv
+from pyarrow.csv import ConvertOptions, ParseOptions, ReadOptions, read_csv
 
-from wcp.common import limits
-from wcp.common.errors import InputError
+from wcp.common import InputError, limits
 from wcp.io.cells import TEXT
 from wcp.io.layout import SAMPLE_ROWS, Changes, Layout, find_header, tidy
 from wcp.io.numbers import plain_numbers
@@ -63,11 +62,6 @@ class DelimitedFile:
         table, layout = tidy(body, top[-1], path)
         return cls(table, layout, top, body, separator, encoding == "utf_8")
 
-    @property
-    def decimal_mark(self) -> str | None:
-        """The one that usually goes with the separator."""
-        return {",": ".", ";": ","}.get(self.separator)
-
     def write_with(self, changes: Changes, path: Path, separator: str) -> None:
         top, body = [*self.top], self.body.copy(deep=False)
         for name, place in self.layout.places_of(changes).items():
@@ -78,17 +72,14 @@ class DelimitedFile:
             body[place] = body[place].mask(body.index.isin(new.index), new)
         separator = separator if separator in _SEPARATORS else ","
         # A spreadsheet takes a file for UTF-8 only if it starts with the byte order mark.
-        write_delimited(top, body, path, separator, marked=not self.plain_utf8)
+        write_delimited(top, body, path, separator, bom=not self.plain_utf8)
 
 
 def encoding_of(path: Path) -> str:
-    guess = charset_normalizer.from_path(
-        path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0
-    ).best()
+    known = ["utf_8", "utf_16", "cp1252"]
+    guess = charset_normalizer.from_path(path, cp_isolation=known, threshold=1.0).best()
     if guess is None:
-        raise InputError(
-            f"{path} is not a table in a known format or encoding. Save it as UTF-8 CSV."
-        )
+        raise InputError(f"{path} is in no known format or encoding. Save it as UTF-8 CSV.")
     return "utf_8_sig" if guess.encoding == "utf_8" and guess.bom else guess.encoding
 
 
@@ -114,26 +105,17 @@ def _find_separator(lines: Sequence[str]) -> str:
 
 
 def _read_quickly(
-    path: Path, encoding: str, separator: str, width: int, skipped_lines: int
+    path: Path, encoding: str, separator: str, width: int, skipped: int
 ) -> pd.DataFrame | None:
     """What `_read` gives, by Arrow; None unless the cells were written as a program would."""
     names = [str(place) for place in range(width)]
-    block = max(1 << 20, 16_384 * width)  # a wide file in small blocks would be all overhead
+    reading = ReadOptions(column_names=names, skip_rows=skipped, encoding=encoding)
+    reading.block_size = max(1 << 20, 16_384 * width)  # small blocks of a wide file are overhead
+    parsing = ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False)
+    as_text = dict.fromkeys(names, pa.large_string())
+    converting = ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True)
     try:
-        cells = pyarrow.csv.read_csv(
-            path,
-            pyarrow.csv.ReadOptions(
-                column_names=names, skip_rows=skipped_lines, encoding=encoding, block_size=block
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
-            ),
-            pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()),
-                null_values=[""],
-                strings_can_be_null=True,
-            ),
-        )
+        cells = read_csv(path, reading, parsing, converting)
     except pa.ArrowInvalid:
         return None
     # Arrow misses a quote that follows a space, and lets an unclosed one swallow all later rows.
@@ -149,16 +131,14 @@ def _read(path: Path, encoding: str, separator: str, width: int, skipped: int) -
     with path.open(encoding=encoding, newline="") as file:
         # An unclosed quote would swallow this last line too.
         rows = islice(_rows(chain(file, ["end"]), separator), skipped, None)
-        while chunk := list(islice(rows, 1 + 2_000_000 // width)):  # bounds the strings alive
+        while chunk := list(islice(rows, 1 + 100_000 // width)):  # bounds the strings alive
+            columns = (pd.array(pa.array(c, "large_string"), TEXT) for c in zip_longest(*chunk))
+            parts.append(pd.DataFrame(dict(enumerate(columns)), range(len(chunk))))
             last = chunk[-1]
-            parts.append(
-                pd.DataFrame(dict(enumerate(zip_longest(*chunk))), range(len(chunk)), dtype=TEXT)
-            )
     if not parts or last != ["end"]:
         raise InputError(f"A quote in {path} is never closed.")
-    cells = pd.concat(parts, ignore_index=True).iloc[:-1]
-    cells = cells.reindex(columns=range(max(width, cells.shape[1]))).astype(TEXT)
-    return cells.mask(cells == "")
+    cells = pd.concat([pd.DataFrame(columns=range(width), dtype=TEXT), *parts], ignore_index=True)
+    return cells.mask(cells == "").iloc[:-1]
 
 
 def _holds(cells: pa.ChunkedArray, character: str) -> bool:
@@ -182,9 +162,7 @@ def escaped(column: pd.Series) -> pd.Series:
     return text.mask(risky.fillna(False), "'" + text)
 
 
-def write_delimited(
-    top: Iterable[Sequence[str]], body: pd.DataFrame, path: Path, separator: str, marked: bool
-) -> None:
+def write_delimited(top: list, body: pd.DataFrame, path: Path, separator: str, bom: bool) -> None:
     """The rows of `top`, which may differ in length, and then those of `body`."""
 
     def fields(column: pd.Series) -> pd.Series:
@@ -195,7 +173,7 @@ def write_delimited(
 
     columns = [pa.array(fields(column)) for _, column in body.items()]
     lines = pc.binary_join_element_wise(*columns, pa.scalar(separator, pa.large_string()))
-    with path.open("w", encoding="utf_8_sig" if marked else "utf_8", newline="") as file:
+    with path.open("w", encoding="utf_8_sig" if bom else "utf_8", newline="") as file:
         file.writelines(separator.join(fields(pd.Series(row, dtype=TEXT))) + "\n" for row in top)
         for start in range(0, len(lines), 4096):
             file.write("\n".join(lines[start : start + 4096].to_pylist()) + "\n")

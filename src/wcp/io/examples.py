@@ -1,16 +1,15 @@
-"""Whatever Python object holds X, as a DataFrame or an array."""
+"""Whatever Python object holds X, as a DataFrame or an array, and its columns by name."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from wcp.common import limits
-from wcp.common.errors import InputError
-from wcp.io.columns import aligned
+from wcp.common import InputError, limits, nearest_hint
 from wcp.io.images import is_image
 
 Examples: TypeAlias = pd.DataFrame | np.ndarray
@@ -99,3 +98,25 @@ def as_table(examples: Examples, levels: list[float] | None) -> pd.DataFrame:
         scaled = (examples - np.float32(black)) * (255 / ((white - black) or 1))
         examples = scaled.round().clip(0, 255).astype(np.uint8)
     return _lone_column(examples)
+
+
+def _name_key(name: object) -> str:
+    return re.sub(r"[\s_-]+", "", str(name).casefold())
+
+
+def find_column(name: object, names: Iterable[Any], role: str = "column") -> Any:
+    """The one of `names` that is `name`, apart from case and spacing."""
+    names = list(names)
+    if name in names:
+        return name
+    alike = [other for other in names if _name_key(other) == _name_key(name)]
+    if len(alike) != 1:
+        raise InputError(f"The data has no {role} {name!r}. {nearest_hint(name, names)}")
+    return alike[0]
+
+
+def aligned(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+    """The columns of `table` that go by `names`, in that order and spelling."""
+    names = list(names)
+    found = [name if name in table else find_column(name, table.columns) for name in names]
+    return table[found].set_axis(names, axis=1)

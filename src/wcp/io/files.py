@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 
 
 def require_present(*paths: Path | None) -> None:
@@ -36,10 +36,8 @@ def require_writable(folder: Path) -> None:
 
 def require_outside(root: Path, data: Path) -> None:
     if root.resolve().is_relative_to(data.resolve()):
-        raise InputError(
-            f"{root} lies in {data}, where the next training would take the copies for labeled "
-            "photos. Sort into a folder outside it."
-        )
+        harm = "where the next training would take the copies for labeled photos"
+        raise InputError(f"{root} lies in {data}, {harm}. Sort into a folder outside it.")
     require_writable(root)
 
 

@@ -13,30 +13,18 @@ from typing import Any
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
-from wcp.common import limits
-from wcp.common.errors import InputError
-from wcp.common.progress import advance
+from wcp.common import InputError, advance, limits
 from wcp.io.cache import cache_folder
 
-SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".jfif",
-    ".png",
-    ".webp",
-    ".bmp",
-    ".gif",
-    ".tif",
-    ".tiff",
-    ".avif",
-    ".heic",
-)
+_JPEG = (".jpg", ".jpeg", ".jfif")
+SUFFIXES = (*_JPEG, ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic")
 # Not every format that Pillow knows: it opens some, such as EPS, by running another program.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
 _IN_MEMORY_BYTES = 2 << 30
 _FAILURES = (OSError, ValueError, SyntaxError, TypeError, Image.DecompressionBombError)
 
 Shape = tuple[int, int, int]  # rows, columns, channels
+_Decoded = tuple[np.ndarray, dict[int, str]]
 
 
 def is_image(cell: Any) -> bool:
@@ -68,9 +56,7 @@ def open_image(cell: Any, at_least: int | None = None) -> Image.Image:
 
 
 def _unwrapped(cell: Any) -> Any:
-    if isinstance(cell, Mapping):
-        return cell["bytes"] or cell.get("path")
-    return cell
+    return (cell["bytes"] or cell.get("path")) if isinstance(cell, Mapping) else cell
 
 
 def _as_pillow(source: Any) -> Image.Image:
@@ -114,16 +100,12 @@ def common_shape(cells: Collection[Any]) -> Shape:
         sizes.append((image.height, image.width))
         channels = max(channels, len(image.getbands()))
     if not sizes:
-        raise InputError(
-            f"None of the images can be read: {problem}. To do without them, ignore their column."
-        )
+        raise InputError(f"None of the images can be read: {problem}. You may ignore their column.")
     rows, columns = np.median(sizes, axis=0).astype(int).tolist()
     return rows, columns, channels
 
 
-def decode_all(
-    cells: Collection[Any], shape: Sequence[int], quiet: bool = False
-) -> tuple[np.ndarray, dict[int, str]]:
+def decode_all(cells: Collection, shape: Sequence[int], quiet: bool = False) -> _Decoded:
     """Each image's centre, scaled to `shape`, and why any row could not be read."""
     every = list(cells)
     pixels = _allocate((len(every), *shape))

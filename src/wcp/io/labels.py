@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from wcp.common.errors import InputError
-from wcp.common.progress import log
+from wcp.common import InputError, log
 from wcp.io.cells import spell
 
 _USUAL_MARKS = ("-1", "?", "unlabeled", "unlabelled", "unknown", "na", "n/a", "nan", "null")
@@ -62,8 +61,6 @@ def question_marks(labels: pd.Series) -> None:
         share = count / len(labels)
         remedy = f"If those rows are unlabeled, pass --unlabeled={spell(value).strip()}"
         if share >= (0.6 if len(values) > 2 else 0.9):
-            raise InputError(
-                f"{share:.0%} of the labels are {spell(value)!r}. {remedy}; if it is a class, "
-                "pass --unlabeled=blank."
-            )
+            found = f"{share:.0%} of the labels are {spell(value)!r}"
+            raise InputError(f"{found}. {remedy}; if it is a class, pass --unlabeled=blank.")
         log.warning(f"Taking {spell(value)!r} ({count} rows) as a class. {remedy}.")

@@ -11,8 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wcp.common.errors import InputError
-from wcp.common.progress import log
+from wcp.common import InputError, log
 from wcp.io.cells import as_text, is_missing_mark, spell
 from wcp.io.numbers import looks_numeric
 
@@ -48,9 +47,7 @@ def find_header(rows: Sequence[Sequence[str]], path: Path) -> int:
     if not any(filled):
         raise InputError(f"{path} is empty.")
     full = [place for place, cells in enumerate(filled) if cells > 0.6 * max(filled)]
-    first, *later = (
-        place for place in full if not rows[place][0].startswith("# ") or place == full[-1]
-    )
+    first, *later = (p for p in full if not rows[p][0].startswith("# ") or p == full[-1])
     if later and filled[later[0]] > filled[first] and rows[first][0].strip():
         return first if any(map(looks_numeric, rows[later[0]])) else later[0]
     return first
@@ -94,10 +91,8 @@ def _require_header(table: pd.DataFrame, names: Sequence[str], path: Path) -> No
 
     counted = list(names) == [str(place) for place in range(len(names))]  # as pandas writes them
     if not counted and all(is_data(place, name) for place, name in enumerate(names)):
-        raise InputError(
-            f"{path} seems to have no header: its first row, {', '.join(names[:4])}, …, looks like "
-            "data. Add a row of column names."
-        )
+        reason = f"its first row, {', '.join(names[:4])}, …, looks like data"
+        raise InputError(f"{path} seems to have no header: {reason}. Add a row of column names.")
 
 
 def _without_margins(table: pd.DataFrame, path: Path) -> pd.DataFrame:
@@ -124,11 +119,7 @@ def _without_margins(table: pd.DataFrame, path: Path) -> pd.DataFrame:
             return False
         return sum(map(numeric, filled)) >= min(2, len(filled))  # words where numbers belong
 
-    margins = [
-        row
-        for row, cells in zip(edges.index[[0, -1]], (first, last), strict=True)
-        if is_margin(cells)
-    ]
+    margins = edges.index[[0, -1]][[is_margin(first), is_margin(last)]].tolist()
     for row in margins:
         log.warning(f"Skipped row {row + 1} of {path}: it holds units, a total or a note.")
     return _without_margins(table.drop(index=margins), path) if margins else table

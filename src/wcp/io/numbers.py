@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 from wcp.io.cells import STRAY_SHARE, TEXT, as_text, present, report_strays, sample
 
 _DECORATION = "[$€£¥₹%'’ \u00a0\u202f]|^(?:USD|EUR|GBP|CHF)|(?:USD|EUR|GBP|CHF)$"
@@ -112,14 +112,12 @@ class NumberFormat:
         bare = _undecorated(text)
         fits = _fits(bare)
         report_strays(text, fits["."] | fits[","], "numbers")
-        own, other = (
-            _cast(bare.where(fits[mark]).str.replace(_OTHER[mark], "").str.replace(",", "."))
-            for mark in (self.decimal, _OTHER[self.decimal])
-        )
+        plain = {mark: bare.where(fits[mark]).str.replace(_OTHER[mark], "") for mark in _OTHER}
+        readings = {mark: _cast(cells.str.replace(",", ".")) for mark, cells in plain.items()}
+        own, other = readings[self.decimal], readings[_OTHER[self.decimal]]
         foreign = np.isnan(own) | ((abs(other) < abs(own)) & (abs(other) >= self.grouped_below))
-        return np.where(foreign, other, own) / np.where(
-            text.str.endswith("%").fillna(False), 100, 1
-        )
+        percent = text.str.endswith("%").fillna(False)
+        return np.where(foreign, other, own) / np.where(percent, 100, 1)
 
 
 def _as_they_are(column: pd.Series, mark: str | None) -> np.ndarray | None:

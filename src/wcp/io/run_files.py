@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 
 DESCRIPTION, WEIGHTS = "run.json", "model.safetensors"
 REPORT, METRICS, ANSWERS = "report.html", "metrics.jsonl", "answers.json"
+FINISHED = (DESCRIPTION, WEIGHTS, REPORT, METRICS, ANSWERS)
 
 
 def is_finished(folder: Path) -> bool:

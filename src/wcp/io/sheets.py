@@ -38,17 +38,13 @@ def without_image_bytes(table: pd.DataFrame) -> pd.DataFrame:
     """The table for a person to read: an image stored in a cell gives way to its name or row."""
     table = table.copy(deep=False)
     for name in stored_images(table):
-        table[name] = [
-            (cell.get("path") if isinstance(cell, dict) else None) or f"row {row + 1}"
-            for row, cell in table[name].items()
-        ]
+        paths = (cell.get("path") if isinstance(cell, dict) else None for cell in table[name])
+        table[name] = [path or f"row {n + 1}" for n, path in zip(table.index, paths, strict=True)]
     return table
 
 
 def stored_images(table: pd.DataFrame) -> list[str]:
     """The columns that hold images themselves, not their paths."""
-    firsts = {
-        name: next(iter(table[name].iloc[:1000].dropna()), None)
-        for name in table.columns[table.dtypes == "object"]
-    }
+    objects = table.columns[table.dtypes == "object"]
+    firsts = {name: next(iter(table[name].iloc[:1000].dropna()), None) for name in objects}
     return [name for name, cell in firsts.items() if is_image(cell) and not isinstance(cell, str)]

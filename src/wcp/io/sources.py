@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wcp.common.errors import InputError, nearest_hint
-from wcp.common.progress import log
+from wcp.common import InputError, log, nearest_hint
 from wcp.io import cells, folders, sheets, tables
-from wcp.io.columns import aligned, find_column
-from wcp.io.examples import LONE_COLUMN
+from wcp.io.examples import LONE_COLUMN, aligned, find_column
 from wcp.io.files import require_present
 from wcp.io.images import is_image
 from wcp.io.labels import is_unlabeled
 from wcp.io.numbers import settled
+from wcp.io.sheets import Answers
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+Sources = Sequence["Source"]
+Xy = tuple[pd.DataFrame, pd.Series]
 
 _USUAL_TARGETS = ("label", "labels", "class", "target", "y")
 _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", *folders.UNLABELED_FOLDERS}
@@ -33,7 +34,7 @@ class Source:
     file: tables.TableFile
     root: Path
     is_folder: bool = False
-    decimal_mark: str | None = None  # what a model that is fitted on it should assume
+    decimal_mark: str | None = None  # for a fit: the one that usually goes with its separator
 
     @property
     def table(self) -> pd.DataFrame:
@@ -96,13 +97,9 @@ def path_columns(table: pd.DataFrame) -> list[str]:
 
     # Most columns are ruled out by their first cells, which is far quicker for a wide table.
     heads = table.iloc[:5].to_numpy(object, na_value=None).T
-    return [
-        name
-        for (name, kind), head in zip(table.dtypes.items(), heads, strict=True)
-        if kind.kind == "O"
-        and any(cell is None or is_image(cell) for cell in head)
-        and holds_paths(table[name])
-    ]
+    hopeful = [any(cell is None or is_image(cell) for cell in head) for head in heads]
+    kinds = table.dtypes[hopeful].items()
+    return [name for name, kind in kinds if kind.kind == "O" and holds_paths(table[name])]
 
 
 def open_source(path: Path, split: str) -> Source:
@@ -112,13 +109,7 @@ def open_source(path: Path, split: str) -> Source:
         if is_image(path):
             alone = pd.DataFrame({"path": [path.name], "label": [None]})
             return Source(path, tables.Records(alone), path.parent, is_folder=True)
-        file = tables.open_table(path)
-        mark = (
-            file.decimal_mark
-            if isinstance(file, tables.DelimitedFile) and split == "train"
-            else None
-        )
-        return Source(path, file, path.parent, decimal_mark=mark)
+        return _of_tables(path, [path], split)
 
     entries = sorted(entry for entry in path.iterdir() if folders.is_visible(entry.name))
     parts = {entry.name.lower(): entry for entry in entries if entry.is_dir()}
@@ -142,13 +133,18 @@ def _open_shards(folder: Path, files: list[Path], split: str) -> Source:
         raise InputError(f"{folder} holds several tables. Name one of them, such as {files[0]}.")
     shards = shards or files
     log.info(f"Reading {shards[0]}" + (f" and {len(shards) - 1} more." if shards[1:] else "."))
-    parts = [tables.open_table(shard).table for shard in shards]
-    return Source(folder, tables.Records(pd.concat(parts, ignore_index=True)), folder)
+    return _of_tables(folder, shards, split)
 
 
-def gather(
-    sources: Sequence[Source], target: str | None, mark: str | None = None, need_target: bool = True
-) -> tuple[pd.DataFrame, pd.Series]:
+def _of_tables(path: Path, paths: list[Path], split: str) -> Source:
+    file, *others = files = list(map(tables.open_table, paths))
+    mark = {",": ".", ";": ","}.get(getattr(file, "separator", "")) if split == "train" else None
+    if others:
+        file = tables.Records(pd.concat([part.table for part in files], ignore_index=True))
+    return Source(path, file, paths[0].parent, decimal_mark=mark)
+
+
+def gather(sources: Sources, target: str | None, mark: Any = None, need_target: bool = True) -> Xy:
     """The examples and labels of all `sources`. Suggestion sheets label rows of the others."""
     answered = [source for source in sources if source.is_sheet]
     data = [source for source in sources if not source.is_sheet]
@@ -167,17 +163,15 @@ def gather(
     if answers := answers_in(sources, name, mark):
         keys = _keys(data, name)
         if lost := set(answers) - set(keys):
-            raise InputError(
-                f"{len(lost)} labeled row(s) of the sheet, such as {min(lost)}, are not in the "
-                "data. Was it changed after `wcp suggest`?"
-            )
+            rows = f"{len(lost)} labeled row(s) of the sheet, such as {min(lost)},"
+            raise InputError(f"{rows} are not in the data. Was it changed after `wcp suggest`?")
         y = y.mask(keys.isin(answers), keys.map(pd.Series(answers, dtype=object)))
     return X, y
 
 
-def answers_in(sources: Sequence[Source], target: str, mark: str | None) -> sheets.Answers:
+def answers_in(sources: Sources, target: str, mark: str | None) -> Answers:
     """The labels that were filled in on the suggestion sheets among `sources`."""
-    answers: sheets.Answers = {}
+    answers: Answers = {}
     for sheet in (source for source in sources if source.is_sheet):
         given = sheet.table[sheet.target(target)]
         filled = ~is_unlabeled(given, mark)
@@ -186,9 +180,7 @@ def answers_in(sources: Sequence[Source], target: str, mark: str | None) -> shee
     return answers
 
 
-def with_answers(
-    labels: pd.Series, sources: Sequence[Source], answers: sheets.Answers, mark: Any
-) -> pd.Series:
+def with_answers(labels: pd.Series, sources: Sources, answers: Answers, mark: Any) -> pd.Series:
     """The `labels` of `sources`, with earlier `answers` in place of blanks."""
     if not answers:
         return labels
@@ -196,7 +188,7 @@ def with_answers(
     return labels.mask(is_unlabeled(labels, mark) & found.notna(), found)
 
 
-def _keys(sources: Sequence[Source], target: str) -> pd.Series:
+def _keys(sources: Sources, target: str) -> pd.Series:
     return pd.Series([key for s in sources if not s.is_sheet for key in s.keys(target)])
 
 
@@ -211,9 +203,7 @@ def open_sources(paths: Paths, split: str) -> list[Source]:
     return [open_source(Path(path), split) for path in every]
 
 
-def read(
-    path: Paths, target: str | None = None, split: str = "train"
-) -> tuple[pd.DataFrame, pd.Series]:
+def read(path: Paths, target: str | None = None, split: str = "train") -> Xy:
     """`X, y` from a table file or a folder, read as the command reads it.
 
     In a list, more data and filled-in suggestion sheets may follow the first. Of a folder that

@@ -1,6 +1,7 @@
 """Table files of every format, in and out."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,8 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wcp.common import limits
-from wcp.common.errors import InputError
+from wcp.common import InputError, limits
 from wcp.io import workbooks
 from wcp.io.delimited import DelimitedFile, encoding_of, write_delimited
 from wcp.io.files import replacing
@@ -18,8 +18,6 @@ from wcp.io.sheets import without_image_bytes
 from wcp.io.workbooks import Workbook
 
 _JSON = (".jsonl", ".ndjson", ".json")
-_NOT_DELIMITED = (".parquet", *_JSON, *workbooks.SUFFIXES)
-SUFFIXES = (".csv", ".tsv", *_NOT_DELIMITED)
 
 
 @dataclass
@@ -37,7 +35,7 @@ def open_table(path: Path) -> TableFile:
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty.")
     try:
-        file = _open(path)
+        file = _READERS.get(path.suffix.lower(), DelimitedFile.read)(path)
     except InputError:
         raise
     except Exception as error:  # each format's library has its own failures
@@ -48,16 +46,7 @@ def open_table(path: Path) -> TableFile:
     return file
 
 
-def _open(path: Path) -> TableFile:
-    suffix = path.suffix.lower()
-    if suffix == ".parquet":
-        return Records(_read_parquet(path))
-    if suffix in _JSON:
-        return Records(_read_json(path))
-    return Workbook.read(path) if suffix in workbooks.SUFFIXES else DelimitedFile.read(path)
-
-
-def _read_parquet(path: Path) -> pd.DataFrame:
+def _read_parquet(path: Path) -> Records:
     stored = pq.read_table(path)
     table = stored.to_pandas(integer_object_nulls=True).reset_index(drop=True)
     # The Hub stores classes as numbers, their names in the schema, and −1 for no label.
@@ -65,10 +54,10 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     for name, feature in described.get("info", {}).get("features", {}).items():
         if isinstance(feature, dict) and feature.get("names") and name in table:
             table[name] = table[name].map(dict(enumerate(feature["names"])))
-    return table
+    return Records(table)
 
 
-def _read_json(path: Path) -> pd.DataFrame:
+def _read_json(path: Path) -> Records:
     text = path.read_text(encoding_of(path)).lstrip("\ufeff").strip()
     if text.startswith("["):
         records = json.loads(text)
@@ -81,7 +70,12 @@ def _read_json(path: Path) -> pd.DataFrame:
                 raise InputError(f"{path}, line {number}, is not JSON: {error.msg}.") from error
     if not all(isinstance(record, dict) for record in records):
         raise InputError(f"{path} must hold one JSON object per row.")
-    return pd.DataFrame(records, dtype=object)
+    return Records(pd.DataFrame(records, dtype=object))
+
+
+_READERS: dict[str, Callable[[Path], TableFile]] = {".parquet": _read_parquet}
+_READERS |= dict.fromkeys(_JSON, _read_json) | dict.fromkeys(workbooks.SUFFIXES, Workbook.read)
+SUFFIXES = (".csv", ".tsv", *_READERS)
 
 
 def write_table(table: pd.DataFrame, path: Path) -> None:
@@ -91,10 +85,8 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         if suffix == ".parquet":
             _write_parquet(table, draft)
         elif suffix in _JSON:
-            lines = suffix != ".json"
-            table.to_json(
-                draft, orient="records", lines=lines, date_format="iso", double_precision=15
-            )
+            exactly = {"date_format": "iso", "double_precision": 15}
+            table.to_json(draft, orient="records", lines=suffix != ".json", **exactly)
         elif suffix == ".xlsx":
             as_typed = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
             with draft.open("wb") as file:
@@ -103,13 +95,13 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             raise InputError(f"wcp cannot write {suffix} files. Name an .xlsx or a .csv file.")
         else:
             separator = "\t" if suffix == ".tsv" else ","
-            write_delimited([table.columns], table, draft, separator, marked=False)
+            write_delimited([table.columns], table, draft, separator, bom=False)
 
 
 def write_changed(file: TableFile, changes: Changes, path: Path) -> None:
     """Write `file` with `changes`. In its own format, all that surrounds its table is kept."""
     suffix = path.suffix.lower()
-    if isinstance(file, DelimitedFile) and suffix not in _NOT_DELIMITED:
+    if isinstance(file, DelimitedFile) and suffix not in _READERS:
         with replacing(path) as draft:
             file.write_with(changes, draft, "\t" if suffix == ".tsv" else file.separator)
     elif isinstance(file, Workbook) and file.can_become(suffix):

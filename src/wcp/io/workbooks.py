@@ -14,8 +14,7 @@ import pandas as pd
 from lxml import etree
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
-from wcp.common.errors import InputError
-from wcp.common.progress import log
+from wcp.common import InputError, log
 from wcp.io.cells import spell
 from wcp.io.layout import SAMPLE_ROWS, Changes, Layout, find_header, spelled_rows, tidy
 
@@ -34,11 +33,7 @@ class Workbook:
 
     @classmethod
     def read(cls, path: Path) -> "Workbook":
-        options: dict[str, Any] = {
-            "dtype": object,
-            "keep_default_na": False,
-            "na_values": ["", " "],
-        }
+        options = {"dtype": object, "keep_default_na": False, "na_values": ["", " "]}
         sheets = pd.read_excel(path, None, header=None, engine="calamine", **options)
         name = max(sheets, key=lambda sheet: sheets[sheet].size)
         if sum(not sheet.empty for sheet in sheets.values()) > 1:
@@ -123,9 +118,7 @@ def _cell(row: Any, number: int, column: int) -> Any:
 
 def _set(cell: Any, value: Any) -> None:
     if cell.find("{*}f") is not None:
-        raise InputError(
-            f"Cell {cell.get('r')} holds a formula, which would be lost. Write to a .csv file."
-        )
+        raise InputError(f"Cell {cell.get('r')} holds a formula. To keep it, write to a .csv file.")
     del cell[:]
     cell.attrib.pop("t", None)
     if pd.isna(value):

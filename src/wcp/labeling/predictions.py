@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 from wcp.estimators import PathLike, WCPClassifier
 from wcp.io.cells import spell
 from wcp.io.files import require_free, require_outside
@@ -41,10 +41,9 @@ class Predictions:
         """The data's columns, then `prediction` and `confidence`."""
         self._require_free(out, overwrite)
         added = {"prediction": self.guesses, "confidence": self.confidence.round(6)}
-        added |= self._by_class() if probabilities else {}
-        table = without_image_bytes(self._source.table).rename(
-            columns={n: f"given_{n}" for n in added}
-        )
+        added |= self._by_class(probabilities)
+        table = without_image_bytes(self._source.table)
+        table = table.rename(columns={name: f"given_{name}" for name in added})
         write_table(pd.concat([table, pd.DataFrame(added)], axis=1), Path(out))
 
     def fill(
@@ -52,7 +51,7 @@ class Predictions:
     ) -> pd.Series:
         """A copy of the table with its blank labels filled. Returns what went into those cells."""
         self._require_free(out, overwrite)
-        filled, added = self._for_blanks(), self._by_class() if probabilities else {}
+        filled, added = self._for_blanks(), self._by_class(probabilities)
         write_changed(self._source.file, {self._column: filled, **added}, Path(out))
         return filled
 
@@ -63,17 +62,15 @@ class Predictions:
             raise InputError("Sorting needs photos in files: a folder, or a table of paths.")
         labels = self._source.labels(self._column).to_dict() | self._for_blanks().to_dict()
         readable = self._examples[paths[0]][self.confidence.notna()].items()
-        photos = {
-            path: None if pd.isna(labels[row]) else spell(labels[row]) for row, path in readable
-        }
+        photos = {path: None if pd.isna(labels[n]) else spell(labels[n]) for n, path in readable}
         sort_photos(photos, self.probabilities.columns, Path(folder), overwrite)
         return len(photos)
 
     def _require_free(self, out: PathLike, overwrite: bool) -> None:
         require_free(Path(out), overwrite, *(read.path for read in (self._source, *self._sheets)))
 
-    def _by_class(self) -> dict[str, pd.Series]:
-        return dict(self.probabilities.round(6).add_prefix("probability_").items())
+    def _by_class(self, wanted: bool) -> dict[str, pd.Series]:
+        return dict(self.probabilities.round(6).add_prefix("probability_")) if wanted else {}
 
     def _for_blanks(self) -> pd.Series:
         run, mark = self._model.run_, self._model.unlabeled

@@ -8,22 +8,19 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 
 _UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
 
 
-def sort_photos(
-    photos: Mapping[str, str | None], classes: Iterable[str], root: Path, overwrite: bool
-) -> None:
+def sort_photos(photos: Mapping, classes: Iterable[str], root: Path, overwrite: bool) -> None:
     """`photos` gives each path its class. With `overwrite`, earlier copies in another move."""
     folders = {Path(path): _folder(root, name) for path, name in photos.items()}
     misplaced = _misplaced(folders, {_folder(root, name) for name in (*classes, None)})
     if misplaced and not overwrite:
-        raise InputError(
-            f"{len(misplaced):,} of these photos are already in {root} under another class, such "
-            f"as {misplaced[0]}. Name another folder, or pass --overwrite to move them."
-        )
+        found = f"{len(misplaced):,} of these photos are already in {root} under another class"
+        remedy = "Name another folder, or pass --overwrite to move them."
+        raise InputError(f"{found}, such as {misplaced[0]}. {remedy}")
     for path, folder in folders.items():
         _copy(path, folder)
     for copy in misplaced:

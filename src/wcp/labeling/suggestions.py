@@ -49,9 +49,8 @@ def write_suggestions(
         classes = map(spell, model.classes_ if run else y[~is_unlabeled(y, mark)].unique())
         header, cells = escaped(pd.Series(sheet.columns)), sheet.apply(escaped).fillna("")
         saved = {"name": f"{out.stem}-labeled.csv", "rows": np.vstack([header, cells]).tolist()}
-        pages.render(
-            "labeling.html", page, previews=pages.previews(X, rows), classes=classes, sheet=saved
-        )
+        previews = pages.previews(X, rows)
+        pages.render("labeling.html", page, previews=previews, classes=classes, sheet=saved)
     return sheet, page
 
 

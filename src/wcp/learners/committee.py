@@ -5,19 +5,15 @@ Together they predict better than one network would, and they cross-fit in a sin
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 
-from wcp.fitting.learner import Fit, Learner
-from wcp.fitting.pool import Pool
+from wcp.fitting import Fit, Learner, Pool
 from wcp.learners.job import Job
 from wcp.modalities import defaults
-from wcp.networks.architectures import OwnModel
-from wcp.networks.committee import Committee, Vote
-from wcp.networks.expert import Network, as_scores
-from wcp.networks.projection import Projection
+from wcp.networks import Committee, Network, OwnModel, Projection, Vote, as_scores
 from wcp.training.recipe import Recipe
 
 
@@ -34,16 +30,14 @@ class CommitteeLearner(Learner):
         design |= {"members": len(pool.folds), "hidden": defaults.HIDDEN}
         data = pool.training_set(self.points, *(fold.visible for fold in pool.folds))
         trainer = self.job.trainer("training", _committee(design), data, self.recipe)
-        committee = self.job.finish("training", trainer)
-        assert isinstance(committee, Committee)
+        committee = cast(Committee, self.job.finish("training", trainer))
 
         @torch.no_grad()
         def blind(fold: int, rows: Tensor) -> Tensor:
             return as_scores(committee.votes(self.points[rows])[fold].exp())
 
-        return Fit(
-            Network(Vote(committee), self.projection), blind, design, history=trainer.history
-        )
+        model = Network(Vote(committee), self.projection)
+        return Fit(model, blind, design, history=trainer.history)
 
     @classmethod
     def blank(cls, design: Mapping[str, Any], own: OwnModel | None) -> Network:

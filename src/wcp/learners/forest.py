@@ -7,9 +7,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wcp.fitting.learner import Learner
-from wcp.fitting.pool import Pool
-from wcp.networks.fitted import Fitted
+from wcp.fitting import Learner, Pool
+from wcp.networks import Fitted
 
 _CELLS_WORTH_THREADS = 20_000  # below it, a tree takes less time to grow than to hand to a thread
 
@@ -49,12 +48,9 @@ class ForestLearner(Learner):
         # Leaves are bounded so that the stored class shares stay within a few megabytes.
         leaves = max(2 * int(codes.max()) + 2, 10_000 // (int(codes.max()) + 1))
         seed = int(torch.randint(2**31 - 1, ()))
-        threads = torch.get_num_threads() if rows.numel() > _CELLS_WORTH_THREADS else 1
-        forest = RandomForestClassifier(
-            self.trees, max_leaf_nodes=leaves, n_jobs=threads, random_state=seed
-        )
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The number of unique classes")
+        forest = RandomForestClassifier(self.trees, max_leaf_nodes=leaves, random_state=seed)
+        forest.n_jobs = torch.get_num_threads() if rows.numel() > _CELLS_WORTH_THREADS else 1
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many classes
             grown = [tree.tree_ for tree in forest.fit(rows.numpy(), codes.numpy()).estimators_]
         roots = np.cumsum([0] + [tree.node_count for tree in grown[:-1]])
         children = []

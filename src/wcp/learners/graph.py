@@ -12,9 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.fitting.learner import Fit, Learner
-from wcp.fitting.pool import Pool
-from wcp.networks.projection import nearest_neighbours
+from wcp.fitting import Fit, Learner, Pool
+from wcp.networks import nearest_neighbours
 from wcp.training.batches import Hints
 
 _NEIGHBOURS = 8

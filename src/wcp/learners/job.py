@@ -1,16 +1,16 @@
 """One fit's choices, and the training of its stages under them."""
 
-import copy
 import time
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from torch import nn
 
-from wcp.common.progress import log
-from wcp.fitting.learner import Learner
-from wcp.networks.architectures import OwnModel
+from wcp.common import log
+from wcp.fitting import Learner
+from wcp.networks import OwnModel
 from wcp.perturb.losses import DROP_RATIO
 from wcp.training import ranks
 from wcp.training.batches import TrainingSet
@@ -30,8 +30,8 @@ class Job:
     runtime: Runtime
     seed: int
     method: str | None = None
-    settings: Mapping[str, Any] = field(default_factory=dict)
     steps: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
     deadline: float | None = None  # on the clock of time.monotonic
     safeguard: bool = True
     model: OwnModel | None = None
@@ -41,24 +41,19 @@ class Job:
 
     def recipe(self, default: Recipe) -> Recipe:
         """`default` with the user's method, settings and steps."""
-        recipe = default.using(self.method, **copy.deepcopy(self.settings))
+        recipe = default.using(self.method, **deepcopy(self.settings))
         if "mask" in self.settings and recipe.method_settings.get("drop_ratio") == 0:
             # Naming a mask asks for DropConnect, even where the recipe does without.
             recipe = recipe.using(drop_ratio=self.settings.get("drop_ratio", DROP_RATIO))
         return recipe.lasting(self.steps or default.schedule.steps)
 
     def trainer(
-        self,
-        stage: str,
-        model: nn.Module,
-        data: TrainingSet,
-        recipe: Recipe,
-        time_share: float = 1.0,
+        self, stage: str, model: nn.Module, data: TrainingSet, recipe: Recipe, share: float = 1.0
     ) -> Trainer:
         """A trainer for `stage`, at its checkpoint if it has one.
 
-        A deadline becomes a number of steps once, here. That number is checkpointed, so a resumed
-        run keeps its schedule however fast the machine now is.
+        A `share` of the time left becomes a number of steps once, here. That is checkpointed, so
+        a resumed run keeps its schedule however fast the machine now is.
         """
         state = self.checkpoints.load(stage) if self.checkpoints else None
         if state is not None and state["notes"].get("folds") != self.folds:
@@ -67,13 +62,11 @@ class Job:
         if state is not None:
             recipe = recipe.lasting(state["notes"]["steps"])
         elif self.deadline is not None:
-            budget = ranks.agreed((self.deadline - time.monotonic()) * time_share)
+            budget = ranks.agreed((self.deadline - time.monotonic()) * share)
             likely = recipe.lasting(max(1000, round(budget * _GPU_STEPS_PER_SECOND)))
-            trial = Trainer(
-                copy.deepcopy(model), data, copy.deepcopy(likely), self.runtime, self.seed
-            )
+            trial = Trainer(deepcopy(model), data, deepcopy(likely), self.runtime, self.seed)
             each = trial.seconds_per_step(max(0.1, budget * _TIMING_SHARE))
-            left = (self.deadline - time.monotonic()) * time_share * (1 - _SPARE_SHARE)
+            left = (self.deadline - time.monotonic()) * share * (1 - _SPARE_SHARE)
             recipe = recipe.lasting(ranks.agreed(max(1, int(left / each))))
         trainer = Trainer(model, data, recipe, self.runtime, self.seed)
         trainer.notes |= {"steps": trainer.steps, "folds": self.folds}

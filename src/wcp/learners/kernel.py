@@ -6,10 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.fitting.learner import Learner
-from wcp.fitting.pool import Pool
-from wcp.networks.fitted import Fitted
-from wcp.networks.projection import Projection
+from wcp.fitting import Learner, Pool
+from wcp.networks import Fitted, Projection
 
 _MARGIN = 8  # the target of a row's own class: e⁸ to 1 puts scores on the scale of log-odds
 _RIDGE = 0.1  # beside a diagonal of 1: it nearly interpolates, yet repeated rows stay solvable

@@ -7,9 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.fitting.learner import Learner
-from wcp.fitting.pool import Pool
-from wcp.networks.fitted import Fitted
+from wcp.fitting import Learner, Pool
+from wcp.networks import Fitted
 
 
 class Linear(Fitted):
@@ -24,7 +23,6 @@ class Linear(Fitted):
 
     @classmethod
     def fit(cls, rows: Tensor, codes: Tensor) -> "Linear":
-        from sklearn.exceptions import ConvergenceWarning
         from sklearn.linear_model import LogisticRegression
 
         centre = rows.mean(0)
@@ -34,11 +32,8 @@ class Linear(Fitted):
         scale = torch.where(is_flag, high - low, rows.std(0))
         scale = torch.where(scale > 1e-4, scale, 1)  # less is rounding, as in a dead unit
         scaled = (rows - centre) / scale
-        with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", ConvergenceWarning
-            )  # a near fit serves as well, hence `tol` too
-            warnings.filterwarnings("ignore", "The number of unique classes")
+        # A near fit serves as well, and so do many classes: neither is worth a warning.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
             model = LogisticRegression(tol=1e-3).fit(scaled.numpy(), codes.numpy())
         weight = torch.tensor(model.coef_).float() / scale
         bias = torch.tensor(model.intercept_).float()

@@ -1,13 +1,12 @@
 """Which learners a pool gets."""
 
+from dataclasses import replace
+
 import torch
 from torch import nn
 
-from wcp.common.errors import InputError
-from wcp.fitting.blend import NETWORK
-from wcp.fitting.learner import Learner
-from wcp.fitting.lineup import Lineup
-from wcp.fitting.pool import Pool
+from wcp.common import InputError
+from wcp.fitting import NETWORK, Learner, Lineup, Pool
 from wcp.learners import LEARNERS
 from wcp.learners.committee import CommitteeLearner
 from wcp.learners.forest import ForestLearner
@@ -15,12 +14,11 @@ from wcp.learners.graph import GraphLearner, node_limit
 from wcp.learners.job import Job
 from wcp.learners.kernel import KernelLearner
 from wcp.learners.linear import LinearLearner
-from wcp.learners.network import NetworkLearner, probe_head
+from wcp.learners.network import NetworkLearner, with_fitted_head
 from wcp.methods import Task, make_method
-from wcp.modalities import defaults
-from wcp.modalities.base import Modality
-from wcp.networks.architectures import build_network
-from wcp.networks.projection import Projection
+from wcp.modalities import Modality, defaults
+from wcp.networks import Projection, build_network
+from wcp.training.batches import apply
 
 # Unlabeled rows from which the mix is estimated: fewer where each is a pass through a network.
 _SURVEYED, _SURVEYED_BY_NETWORK = 5000, 1000
@@ -35,9 +33,8 @@ def lineup_for(pool: Pool, modality: Modality, job: Job) -> Lineup:
         if learner.name in (NETWORK, *lineup.scouts, *(known.name for known in LEARNERS)):
             raise InputError(f"There already is a learner called {learner.name!r}.")
         lineup.scouts[learner.name] = learner
-    if job.method == "supervised":
-        lineup.surveyed = 0
-    if not job.safeguard and not (lineup.surveyed and len(pool.unlabeled)):
+    lineup.surveyed = 0 if job.method == "supervised" else min(lineup.surveyed, len(pool.unlabeled))
+    if not job.safeguard and not lineup.surveyed:
         lineup.scouts = {}  # they would be neither blended nor asked about the pool
     return lineup
 
@@ -47,18 +44,14 @@ def _committee(pool: Pool, modality: Modality, job: Job) -> Lineup:
     steps, labels = recipe.schedule.steps, len(pool.labeled)
     trees, rows = defaults.trees_for(steps), defaults.surveyed_rows_for(steps)
     projection = Projection.fit(pool.inputs, rows)
-    points = torch.empty(len(pool.inputs), projection.matrix.shape[1])
-    for projected, part in zip(points.split(8192), pool.inputs.split(8192), strict=True):
-        projected.copy_(projection(part))
+    points = apply(projection, pool.inputs, pool.view, torch.device("cpu"))
 
     rivals = LinearLearner(), KernelLearner(projection), ForestLearner(trees)
     scouts: dict[str, Learner] = {learner.name: learner for learner in rivals}
     if 0 < (plain := modality.plain_width) < pool.inputs.shape[1]:
         # A text column that says nothing would drown the others in hundreds of features.
-        scouts |= {
-            "plain_linear": LinearLearner(plain),
-            "plain_forest": ForestLearner(trees, plain),
-        }
+        scouts["plain_linear"] = LinearLearner(plain)
+        scouts["plain_forest"] = ForestLearner(trees, plain)
     nodes = min(node_limit(len(pool.mix)), rows)
     # With more labels than that, the network needs no first guesses.
     if 2 * labels <= nodes and len(pool.unlabeled) and job.method != "supervised":
@@ -70,20 +63,16 @@ def _committee(pool: Pool, modality: Modality, job: Job) -> Lineup:
 def _single(pool: Pool, modality: Modality, job: Job, design: dict) -> Lineup:
     device, shape = job.runtime.device, pool.view(pool.inputs[:1], "plain").shape[1:]
     design |= {"shape": shape, "classes": len(pool.target.names)}
-    start = build_network(design, job.model)
     recipe = job.recipe(modality.recipe(len(pool.inputs), device))
     # Bad settings should fail now, not after the labels-only model has trained.
     make_method(recipe.method, Task(nn.Identity(), 0, pool.mix), recipe.method_settings)
-    if design["kind"] == "finetuned":
-        probe_head(start, pool, device)
+    tuned = design["kind"] == "finetuned"
+    start = with_fitted_head(design, pool, device) if tuned else build_network(design, job.model)
 
+    network = NetworkLearner(job, recipe, design, start)
     scouts: dict[str, Learner] = {}
     if recipe.method != "supervised":
-        short = recipe.using("supervised").lasting(
-            max(1, round(_RIVAL_STEPS * recipe.schedule.steps))
-        )
-        scouts["labels_only"] = NetworkLearner(
-            job, short, design, start, "labels-only", _RIVAL_TIME
-        )
-    network = NetworkLearner(job, recipe, design, start)
+        steps = max(1, round(_RIVAL_STEPS * recipe.schedule.steps))
+        rival = replace(network, recipe=recipe.using("supervised").lasting(steps))
+        scouts["labels_only"] = replace(rival, stage="labels-only", time_share=_RIVAL_TIME)
     return Lineup(network, scouts, _SURVEYED_BY_NETWORK, folds=1, device=device)

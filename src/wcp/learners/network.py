@@ -3,26 +3,21 @@
 It affords one fold, whose labels are hidden for the first part of training and then handed back.
 """
 
-import copy
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import nn
 
-from wcp.fitting.learner import Fit, Learner
-from wcp.fitting.pool import Pool
+from wcp.fitting import Fit, Learner, Pool
 from wcp.learners.job import Job
 from wcp.learners.linear import Linear
-from wcp.networks.architectures import OwnModel, build_network
-from wcp.networks.devices import copy_on
-from wcp.networks.expert import Network
+from wcp.networks import EncoderName, Network, OwnModel, build_network, copy_on, load_encoder
 from wcp.training.recipe import Recipe
 
-_HIDDEN_UNTIL = (
-    0.5  # of the schedule: the score is of a half-trained model, the model of all labels
-)
+_HIDDEN_UNTIL = 0.5  # of the schedule: enough to be scored, and enough left to learn them in
 
 
 @dataclass
@@ -38,9 +33,7 @@ class NetworkLearner(Learner):
     def fit_folds(self, pool: Pool) -> Fit:
         (fold,), job = pool.folds, self.job
         data = pool.training_set(pool.inputs, fold.visible)
-        trainer = job.trainer(
-            self.stage, copy.deepcopy(self.start), data, self.recipe, self.time_share
-        )
+        trainer = job.trainer(self.stage, deepcopy(self.start), data, self.recipe, self.time_share)
         if "held_out" not in trainer.notes:
             trainer.run(self.stage, job.checkpoints, until=_HIDDEN_UNTIL)
             halfway = Network(trainer.result())
@@ -54,8 +47,11 @@ class NetworkLearner(Learner):
         return Network(build_network(design, own))
 
 
-def probe_head(model: nn.Module, pool: Pool, device: torch.device) -> None:
-    """Fit the head of an encoder: a random one would send aimless gradients through its weights."""
-    (encoder, head), rows = model.children(), pool.folds[0].visible
+def with_fitted_head(design: dict[str, Any], pool: Pool, device: torch.device) -> nn.Module:
+    """An encoder to fine-tune. A random head would send aimless gradients through its weights."""
+    encoder, rows = load_encoder(EncoderName(**design["encoder"])), pool.folds[0].visible
     probe = Linear.fit(pool.scores(copy_on(device, encoder), rows, device), pool.labels[rows])
-    head.load_state_dict({"weight": probe.weight, "bias": probe.bias - probe.weight @ probe.centre})
+    design["width"] = len(probe.centre)
+    model, bias = build_network(design), probe.bias - probe.weight @ probe.centre
+    model.get_submodule("1").load_state_dict({"weight": probe.weight, "bias": bias})
+    return model

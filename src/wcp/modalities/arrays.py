@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 import torch
-from torch import Tensor
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 from wcp.io.examples import Examples
 from wcp.modalities.base import Modality, Port, Request
 
@@ -19,19 +18,15 @@ class Arrays(Modality):
     @classmethod
     def fit(cls, request: Request) -> Self | None:
         array = request.examples
-        if (
-            not request.own_model
-            or not isinstance(array, np.ndarray)
-            or array.dtype.kind not in "fiu"
-        ):
+        if not request.own_model or isinstance(array, pd.DataFrame):
             return None
         images = array.ndim > 2 and array.dtype == np.uint8
-        return None if images else cls(shape=list(array.shape[1:]))
+        return None if images or array.dtype.kind not in "fiu" else cls(shape=list(array.shape[1:]))
 
     def table(self, examples: Examples) -> pd.DataFrame:
         return pd.DataFrame(index=range(len(examples)))
 
-    def encode(self, examples: Examples, device: torch.device) -> tuple[Tensor, np.ndarray]:
+    def encode(self, examples: Examples, device: torch.device) -> tuple[torch.Tensor, np.ndarray]:
         values = torch.tensor(np.asarray(examples, dtype=np.float32))
         if list(values.shape[1:]) != self.shape or not values.isfinite().all():
             raise InputError(f"Your model takes finite inputs of shape {tuple(self.shape)}.")

@@ -49,15 +49,9 @@ class ImageViews:
         wide, tall = (0.15 * zoom + 0.1 * stretch).exp(), (0.15 * zoom - 0.1 * stretch).exp()
         if self.flip:
             wide = torch.where(mirror < 0, -wide, wide)
-        entries = (
-            wide * cos,
-            0.15 * shear - tall * sin,
-            0.2 * right,
-            wide * sin,
-            tall * cos,
-            0.2 * down,
-        )
-        matrices = torch.stack(entries, 1).view(-1, 2, 3)
+        across = wide * cos, 0.15 * shear - tall * sin, 0.2 * right
+        along = wide * sin, tall * cos, 0.2 * down
+        matrices = torch.stack([*across, *along], 1).view(-1, 2, 3)
         grid = F.affine_grid(matrices, list(images.shape), align_corners=False)
         return F.grid_sample(images, grid, padding_mode="border", align_corners=False)
 
@@ -70,10 +64,8 @@ def _recoloured(images: Tensor) -> Tensor:
     brightness, contrast, saturation = (1 + 0.4 * _uniform(images, 3, 1, 1, 1)).unbind(1)
     grey = images.mean(1, keepdim=True)
     # The three changes are linear, so they fold into one pass over the colours.
-    base = brightness * (
-        (1 - saturation) * contrast * grey + (1 - contrast) * grey.mean((2, 3), True)
-    )
-    return base.addcmul(images, brightness * contrast * saturation)
+    greys = (1 - saturation) * contrast * grey + (1 - contrast) * grey.mean((2, 3), True)
+    return (brightness * greys).addcmul(images, brightness * contrast * saturation)
 
 
 def _cut_out(images: Tensor) -> Tensor:

@@ -11,20 +11,18 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from wcp.common import limits
-from wcp.common.errors import InputError
-from wcp.common.progress import log
-from wcp.io.columns import aligned
-from wcp.io.examples import LONE_COLUMN, Examples, as_table, is_named, pixel_levels
+from wcp.common import InputError, limits, log
+from wcp.io.examples import LONE_COLUMN, Examples, aligned, as_table, is_named, pixel_levels
 from wcp.modalities import defaults
 from wcp.modalities.augment import noisy_rows
 from wcp.modalities.column import Column
 from wcp.modalities.column_kinds import Kind, column_kinds
-from wcp.networks.encoders import MOST_TOKENS, EncoderName, ImageEncoder, load_encoder
+from wcp.networks import MOST_TOKENS, EncoderName, ImageEncoder, load_encoder
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
 FROM_SCRATCH = "none"
+Inputs = tuple[Tensor, dict[int, str]]  # one a row, and why any row's image could not be read
 
 
 @dataclass
@@ -51,15 +49,11 @@ class Request:
         """One for each kind of column that needs it."""
         needed, chosen = set(self.kinds.values()) & set(defaults.ENCODERS), {}
         if self.encoder == FROM_SCRATCH and needed:
-            raise InputError(
-                "Text needs a pretrained encoder; only images can be learnt from scratch."
-            )
+            raise InputError("Text needs a pretrained encoder; only images can do without.")
         if self.encoder and self.encoder != FROM_SCRATCH:
             name = EncoderName.resolve(str(self.encoder))
             if name.kind not in needed:
-                raise InputError(
-                    f"{self.encoder} encodes {name.kind}s, and the data has no such column."
-                )
+                raise InputError(f"{self.encoder} encodes {name.kind}s, and the data has none.")
             chosen[name.kind] = name
         return {k: chosen.get(k) or EncoderName.resolve(defaults.ENCODERS[k]) for k in needed}
 
@@ -112,8 +106,8 @@ class Modality:
         """None if the request is for another modality."""
         raise NotImplementedError
 
-    def read(self, table: pd.DataFrame, device: torch.device) -> tuple[Tensor, dict[int, str]]:
-        """One stored input a row, on the CPU, and why any row's image could not be read."""
+    def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
+        """They stay on the CPU, whichever `device` does the work."""
         raise NotImplementedError
 
     def ports(self) -> Iterator[Port]:
@@ -134,7 +128,8 @@ class Modality:
     @property
     def plain_width(self) -> int:
         """How many features come before the embeddings."""
-        return 0
+        numbers = sum(1 + scale.flags_missing for c in self.columns for scale in c.scales)
+        return numbers + sum(len(c.categories) for c in self.columns)
 
     @classmethod
     def of(cls, request: Request, columns: list[Column], shape: Sequence[int] = ()) -> Self:
@@ -154,17 +149,11 @@ class Modality:
             table = table[[name for name in kinds if kinds[name] == self.columns[0].kind]]
         if table.shape[1] == len(used) == 1 and LONE_COLUMN in (*table, *used):
             return table.set_axis(used, axis=1)
-        if (
-            self.named
-            and isinstance(examples, pd.DataFrame)
-            and isinstance(examples.columns[0], str)
-        ):
+        if self.named and isinstance(getattr(examples, "columns", [0])[0], str):
             return aligned(table, used)
         if table.shape[1] != len(self.names):
-            raise InputError(
-                f"X has {table.shape[1]} features, but WCPClassifier is expecting "
-                f"{len(self.names)} features as input."
-            )
+            expected = f"WCPClassifier is expecting {len(self.names)} features as input"
+            raise InputError(f"X has {table.shape[1]} features, but {expected}.")
         return table.set_axis(self.names, axis=1)
 
     def encode(self, examples: Examples, device: torch.device) -> tuple[Tensor, np.ndarray]:

@@ -9,15 +9,63 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 from wcp.io.cells import category_keys
 from wcp.io.dates import day_comes_first, read_dates
 from wcp.io.numbers import NumberFormat
 from wcp.modalities.column_kinds import Kind
-from wcp.modalities.scales import FLAG, Scale
-from wcp.networks.encoders import EncoderName
+from wcp.networks import EncoderName
 
+# A changed flag or category counts as much as crossing half of a number's range.
+FLAG = 0.5
 _MOST_CATEGORIES = 100
+_FEWEST_COMPONENTS = 32
+_MOST_SHRINKING = 8.0
+
+
+@dataclass
+class Scale:
+    """x ↦ asinh((x − centre) / spread) / span: linear for usual values, logarithmic in the tails.
+
+    The span makes the range about 1. Unlike a standard deviation, a range leaves columns that
+    share a unit, such as pixels, on one scale, and does not blow up those that seldom change.
+    """
+
+    centre: float
+    spread: float
+    span: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> "Scale":
+        known = values[~np.isnan(values)]
+        centre = float(np.quantile(_thinned(known), 0.5, method="lower")) if len(known) else 0.0
+        moves = _thinned(known[known != centre]) - centre
+        flags_missing = len(known) < len(values)
+        if not len(moves):
+            return cls(centre, 1.0, 1.0, flags_missing)
+        spread = 2 * float(np.median(np.abs(moves)))
+        low, high = np.arcsinh(np.quantile(moves, [0.01, 0.99]) / spread)
+        span = float(max(high, 0) - min(low, 0))
+        return cls(centre, spread, span / FLAG if np.ptp(moves) == 0 else span, flags_missing)
+
+
+def _thinned(values: np.ndarray) -> np.ndarray:
+    return values if len(values) <= 10_000 else np.random.default_rng(0).choice(values, 10_000)
+
+
+def keep_components_in_proportion(scales: Sequence[Scale], deviations: np.ndarray) -> None:
+    """Widens the spans in any long run of columns whose `deviations` never rise by much.
+
+    Those are the output of PCA or the like. On one scale each, their many quiet columns would
+    drown the few that matter.
+    """
+    rises = 1 + np.flatnonzero(~(deviations[1:] <= 1.15 * deviations[:-1]))
+    for run in np.split(np.arange(len(scales)), rises):
+        if len(run) >= _FEWEST_COMPONENTS and deviations[run].min() > 0:
+            ratios = np.fmin(deviations[run].max() / deviations[run], _MOST_SHRINKING)
+            for place, ratio in zip(run, ratios.tolist(), strict=True):
+                scales[place].span *= ratio
 
 
 @dataclass
@@ -58,10 +106,9 @@ class Column:
         """A column of format 1, with the format that `values` show or that suits its scale."""
         if self.kind == "date":
             return replace(self, day_first=day_comes_first(values, self.day_first))
-        centre = self.scales[0].centre
-        mark = table_mark or min(
-            ".,", key=lambda m: np.nansum(abs(NumberFormat(m).read(values) - centre))
-        )
+        centre, marks = self.scales[0].centre, table_mark or ".,"
+        misses = {m: np.nansum(abs(NumberFormat(m).read(values) - centre)) for m in marks}
+        mark = min(misses, key=misses.__getitem__)
         return replace(self, format=NumberFormat(NumberFormat.fit(values, mark)[0].decimal))
 
     def numbers(self, values: pd.Series) -> np.ndarray:
@@ -79,10 +126,8 @@ class Column:
 def finite(numbers: np.ndarray, names: list[str], first_row: int = 0) -> np.ndarray:
     if np.isinf(numbers).any():
         row, column = np.argwhere(np.isinf(numbers))[0]
-        raise InputError(
-            f"Column {names[column]!r} has an infinite value in data row {first_row + row + 1}. "
-            "Replace it with a number, or leave the cell blank."
-        )
+        found = f"Column {names[column]!r} has an infinite value in data row {first_row + row + 1}"
+        raise InputError(f"{found}. Replace it with a number, or leave the cell blank.")
     return numbers
 
 
@@ -93,21 +138,17 @@ class Scaler(nn.Module):
         super().__init__()
         scales = [scale for column in columns for scale in column.scales]
         scaling = [(scale.centre, scale.spread, scale.span) for scale in scales]
-        self.scaling = nn.Buffer(
-            torch.tensor(scaling, dtype=torch.float64).view(-1, 3).T.contiguous()
-        )
+        self.scaling = nn.Buffer(torch.tensor(scaling, dtype=torch.float64).view(-1, 3))
         self.flagged = nn.Buffer(torch.tensor([s.flags_missing for s in scales]).nonzero()[:, 0])
 
     def forward(self, numbers: Tensor) -> Tensor:
-        centre, spread, span = self.scaling
+        centre, spread, span = self.scaling.T.contiguous()
         # Centred in float64: timestamps and the like differ only in their last digits.
         centred = ((numbers - centre) / spread).float().clamp(-1e15, 1e15)
         missing, size = numbers.isnan(), centred.abs()
         squashed = centred.sign() * (size + (size * size + 1).sqrt()).log()  # asinh, vectorised
-        scaled = torch.where(missing, 0, squashed / span.float())
-        return (
-            torch.cat([scaled, FLAG * missing[:, self.flagged]], 1) if len(self.flagged) else scaled
-        )
+        flags = [FLAG * missing[:, self.flagged].float()] if len(self.flagged) else []
+        return torch.cat([torch.where(missing, 0, squashed / span.float()), *flags], 1)
 
 
 class OneHot(nn.Module):
@@ -115,9 +156,7 @@ class OneHot(nn.Module):
 
     def __init__(self, columns: Sequence[Column]) -> None:
         super().__init__()
-        slots = [
-            (place, code) for place, c in enumerate(columns) for code in range(len(c.categories))
-        ]
+        slots = [(n, code) for n, c in enumerate(columns) for code in range(len(c.categories))]
         self.slots = nn.Buffer(torch.tensor(slots, dtype=torch.long).view(-1, 2).T.contiguous())
 
     def forward(self, codes: Tensor) -> Tensor:

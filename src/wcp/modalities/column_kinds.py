@@ -7,11 +7,10 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from wcp.common.errors import InputError
-from wcp.common.progress import log
+from wcp.common import InputError, log
 from wcp.io import cells
-from wcp.io.columns import find_column
 from wcp.io.dates import holds_dates
+from wcp.io.examples import find_column
 from wcp.io.images import is_image
 from wcp.io.numbers import NumberFormat, holds_numbers, plain_numbers
 
@@ -22,10 +21,8 @@ _FEWEST_ROWS_TO_JUDGE = 20
 
 
 def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> dict[str, Kind]:
-    """The kinds of the columns worth learning from. Only `named` columns can be identifiers.
-
-    An item of `ignore` that is not a column's name may list several, with commas.
-    """
+    """The kinds of the columns worth learning from. Only `named` columns can be identifiers."""
+    # An item that is no column's name may list several.
     listed = ([given] if given in table else map(str.strip, given.split(",")) for given in ignore)
     ignored = {find_column(name, table.columns) for names in listed for name in names}
     kinds: dict[str, Kind] = {}
@@ -46,13 +43,10 @@ def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> d
     for reason, names in aside.items():
         if names:
             shown = ", ".join(map(repr, names[:8])) + (", …" if len(names) > 8 else "")
-            (log.warning if named else log.debug)(
-                f"Set aside {len(names)} {reason} column(s): {shown}."
-            )
+            tell = log.warning if named else log.debug
+            tell(f"Set aside {len(names)} {reason} column(s): {shown}.")
     if not kinds:
-        raise InputError(
-            "No column is left to learn from: all are constant, identifiers or ignored."
-        )
+        raise InputError("No column is left: all are constant, identifiers or ignored.")
     return kinds
 
 

@@ -8,14 +8,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from wcp.common import limits
-from wcp.common.errors import InputError
+from wcp.common import InputError, limits
 from wcp.io.numbers import decimal_mark
-from wcp.modalities.base import Modality, Port, Request
-from wcp.modalities.column import Column, OneHot, Scaler, finite
+from wcp.modalities.base import Inputs, Modality, Port, Request
+from wcp.modalities.column import Column, OneHot, Scaler, finite, keep_components_in_proportion
 from wcp.modalities.embedding import embed
-from wcp.modalities.scales import keep_components_in_proportion
-from wcp.networks.encoders import load_encoder
+from wcp.networks import load_encoder
 
 _CHUNK_CELLS = 2_000_000
 _DATE_PARTS = ("days since 1970", "weekday, Monday 0", "month, January 1")
@@ -39,25 +37,13 @@ class Columns(Modality):
         keep_components_in_proportion([s for c in columns for s in c.scales], np.array(deviations))
         return cls.of(request, columns)
 
-    @property
-    def plain_width(self) -> int:
-        return sum(
-            len(c.categories) + sum(1 + s.flags_missing for s in c.scales) for c in self.columns
-        )
-
-    def read(self, table: pd.DataFrame, device: torch.device) -> tuple[Tensor, dict[int, str]]:
-        scaled, coded = (
-            [c for c in self.columns if c.scales],
-            [c for c in self.columns if c.categories],
-        )
-        names, kinds = [column.name for column in scaled], table.dtypes.to_dict()
+    def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
+        scaled = [column for column in self.columns if column.scales]
+        coded = [column for column in self.columns if column.categories]
+        names, kinds = [column.name for column in scaled], table.dtypes.items()
         # Columns that are numbers already are read a chunk at a time, and never copied whole.
-        ready = all(
-            c.kind == "number"
-            and isinstance(kinds[c.name], np.dtype)
-            and kinds[c.name].kind in "fiub"
-            for c in scaled
-        )
+        typed = {n for n, kind in kinds if isinstance(kind, np.dtype) and kind.kind in "fiub"}
+        ready = all(column.kind == "number" and column.name in typed for column in scaled)
         if not ready and scaled[0].format is None:
             mark = decimal_mark(table)
             scaled = [column.formatted_like(table[column.name], mark) for column in scaled]
@@ -90,9 +76,8 @@ class Columns(Modality):
             for part in _DATE_PARTS[: len(column.scales)]
         ]:
             example = torch.zeros(2, len(numbers), dtype=torch.float64)
-            yield Port(
-                "numbers", example, {"columns": numbers, "missing": "NaN"}, Scaler(self.columns)
-            )
+            facts: dict = {"columns": numbers, "missing": "NaN"}
+            yield Port("numbers", example, facts, Scaler(self.columns))
         if coded := [column for column in self.columns if column.categories]:
             facts = {"columns": {c.name: c.categories for c in coded}, "rule": _CATEGORY_RULE}
             yield Port("categories", torch.zeros(2, len(coded)).long(), facts, OneHot(coded))

@@ -2,49 +2,52 @@
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from typing import Any
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from wcp.common.progress import advance
+from wcp.common import advance
 from wcp.io import images
-from wcp.io.cache import embedding_cache
+from wcp.io.cache import EmbeddingCache
 from wcp.io.cells import as_text
 from wcp.modalities.augment import ImageViews
-from wcp.networks.devices import copy_on
-from wcp.networks.encoders import EncoderName, ImageEncoder, TextEncoder, load_encoder
+from wcp.networks import EncoderName, ImageEncoder, TextEncoder, copy_on, load_encoder
 
 _TOKENS_PER_BATCH = 1024
 _IMAGES_PER_BATCH = 4
 _ACCELERATOR_FACTOR = 16  # a CPU is fastest with batches that fit its cache
 
-_Embedded = Iterator[tuple[Sequence[int], Tensor]]
+Failures = dict[int, str]  # why each unreadable row is so
+_Batches = Iterator[tuple[Sequence[int], Tensor]]
 
 
 def texts_of(column: pd.Series) -> list[str]:
     return as_text(column).fillna("").str.replace("\r\n", "\n").tolist()
 
 
-def embed(
-    column: pd.Series, name: EncoderName, device: torch.device
-) -> tuple[Tensor, dict[int, str]]:
+def embed(column: pd.Series, name: EncoderName, device: torch.device) -> tuple[Tensor, Failures]:
     """One unit vector per row, and why any row could not be read; its vector is zero."""
     items = texts_of(column) if name.kind == "text" else column.tolist()
     contents = (item.encode() if name.kind == "text" else images.digest(item) for item in items)
     keys = [hashlib.sha256(f"{name.revision}/".encode() + content).digest() for content in contents]
     failures: dict[bytes, str] = {}
-    with embedding_cache() as cache:
+    with closing(EmbeddingCache()) as cache:
         distinct = dict(zip(keys, items, strict=True))
         vectors = cache.find(list(distinct))
         new = [key for key in distinct if key not in vectors]
         if new:
             encoder = copy_on(device, load_encoder(name))
-            unreadable: dict[int, str] = {}
+            unreadable: Failures = {}
             fresh, known = [distinct[key] for key in new], len(vectors)
-            for places, inputs in _batches(encoder, fresh, unreadable, device):
+            factor = 1 if device.type == "cpu" else _ACCELERATOR_FACTOR
+            if isinstance(encoder, TextEncoder):
+                batches = _text_batches(encoder, fresh, _TOKENS_PER_BATCH * factor)
+            else:
+                batches = _image_batches(encoder, fresh, factor, unreadable)
+            for places, inputs in batches:
                 with torch.inference_mode():
                     found = encoder(inputs.to(device)).cpu().numpy()
                 rows = zip(places, found, strict=True)
@@ -58,19 +61,7 @@ def embed(
     return stacked, {row: failures[key] for row, key in enumerate(keys) if key in failures}
 
 
-def _batches(
-    encoder: TextEncoder | ImageEncoder,
-    items: list[Any],
-    unreadable: dict[int, str],
-    device: torch.device,
-) -> _Embedded:
-    factor = 1 if device.type == "cpu" else _ACCELERATOR_FACTOR
-    if isinstance(encoder, TextEncoder):
-        return _text_batches(encoder, items, _TOKENS_PER_BATCH * factor)
-    return _image_batches(encoder, items, _IMAGES_PER_BATCH * factor, unreadable)
-
-
-def _text_batches(encoder: TextEncoder, texts: list[str], budget: int) -> _Embedded:
+def _text_batches(encoder: TextEncoder, texts: list[str], budget: int) -> _Batches:
     for first in range(0, len(texts), 16_384):
         tokens = encoder.tokenize(texts[first : first + 16_384])
         lengths = encoder.lengths(tokens)
@@ -81,14 +72,12 @@ def _text_batches(encoder: TextEncoder, texts: list[str], budget: int) -> _Embed
             yield (first + rows).tolist(), encoder.view(tokens[rows], "plain")
 
 
-def _image_batches(
-    encoder: ImageEncoder, cells: list[Any], size: int, unreadable: dict[int, str]
-) -> _Embedded:
+def _image_batches(encoder: ImageEncoder, cells: list, factor: int, failures: Failures) -> _Batches:
+    size = _IMAGES_PER_BATCH * factor
     for first in range(0, len(cells), 16 * size):
-        pixels, failures = images.decode_all(
-            cells[first : first + 16 * size], encoder.shape, quiet=True
-        )
-        unreadable.update({first + row: reason for row, reason in failures.items()})
+        some = cells[first : first + 16 * size]
+        pixels, unreadable = images.decode_all(some, encoder.shape, quiet=True)
+        failures.update({first + row: reason for row, reason in unreadable.items()})
         for start in range(0, len(pixels), size):
             batch = torch.from_numpy(pixels[start : start + size])
             yield range(first + start, first + start + len(batch)), ImageViews()(batch, "plain")

@@ -2,17 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import pandas as pd
 import torch
-from torch import Tensor
 
 from wcp.modalities import defaults
-from wcp.modalities.base import Modality, Port, Request
+from wcp.modalities.base import Inputs, Modality, Port, Request
 from wcp.modalities.embedding import texts_of
 from wcp.modalities.pixels import Pixels
-from wcp.networks.encoders import ImageEncoder, TextEncoder, load_encoder
+from wcp.networks import ImageEncoder, TextEncoder, load_encoder
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
@@ -47,14 +46,9 @@ class Photos(_FineTuned, Pixels):
 class Texts(_FineTuned):
     kind = "text"
 
-    @property
-    def _encoder(self) -> TextEncoder:
-        encoder = load_encoder(self.columns[0].encoder)
-        assert isinstance(encoder, TextEncoder)
-        return encoder
-
-    def read(self, table: pd.DataFrame, device: torch.device) -> tuple[Tensor, dict[int, str]]:
-        return self._encoder.tokenize(texts_of(table[self.columns[0].name])), {}
+    def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
+        encoder = cast(TextEncoder, load_encoder(self.columns[0].encoder))
+        return encoder.tokenize(texts_of(table[self.columns[0].name])), {}
 
     def view(self, flip: bool = False) -> View:
-        return self._encoder.view
+        return cast(TextEncoder, load_encoder(self.columns[0].encoder)).view

@@ -5,12 +5,11 @@ from typing import Any, Self
 
 import pandas as pd
 import torch
-from torch import Tensor
 
 from wcp.io.images import common_shape, decode_all
 from wcp.modalities import defaults
 from wcp.modalities.augment import ImageViews
-from wcp.modalities.base import FROM_SCRATCH, Modality, Port, Request
+from wcp.modalities.base import FROM_SCRATCH, Inputs, Modality, Port, Request
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
@@ -28,7 +27,7 @@ class Pixels(Modality):
             return cls.of(request, request.alone(name), shape if small else (side, side, shape[2]))
         return None
 
-    def read(self, table: pd.DataFrame, device: torch.device) -> tuple[Tensor, dict[int, str]]:
+    def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
         pixels, unreadable = decode_all(table[self.columns[0].name], self.shape)
         return torch.from_numpy(pixels), unreadable
 
@@ -39,12 +38,9 @@ class Pixels(Modality):
         return ImageViews(shift=round(min(self.shape[:2]) / 12), flip=flip)
 
     def network(self, device: torch.device) -> dict[str, Any]:
-        return {
-            "kind": "convnet",
-            "width": defaults.convnet_width(self.shape[2], device.type == "cuda"),
-        }
+        width = defaults.convnet_width(self.shape[2], device.type == "cuda")
+        return {"kind": "convnet", "width": width}
 
     def recipe(self, rows: int, device: torch.device) -> Recipe:
-        return defaults.scaled(
-            defaults.PIXELS_ON_GPU if device.type == "cuda" else defaults.PIXELS, rows
-        )
+        recipe = defaults.PIXELS_ON_GPU if device.type == "cuda" else defaults.PIXELS
+        return defaults.scaled(recipe, rows)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 from wcp.common.plugins import look_up
 from wcp.networks.convnet import convnet
 from wcp.networks.encoders import EncoderName, load_encoder
@@ -23,12 +23,10 @@ def build_network(design: Mapping[str, Any], own: OwnModel | None = None) -> nn.
         return convnet(shape[0], max(shape[1:]), classes, design["width"])
     if kind == "finetuned":
         encoder = copy.deepcopy(load_encoder(EncoderName(**design["encoder"])))
-        return nn.Sequential(encoder, nn.LazyLinear(classes))  # it takes the size of what it loads
+        return nn.Sequential(encoder, nn.Linear(design["width"], classes))
     if own is None:
-        raise InputError(
-            "This run holds the weights of your own model, but never code. Name the model again: "
-            "wcp.load(run, model=...), or --model."
-        )
+        remedy = "Name the model again: wcp.load(run, model=...), or --model."
+        raise InputError(f"This run holds the weights of your own model, but never code. {remedy}")
     maker: Any = look_up("model", own, {}) if isinstance(own, str) else own
     model = copy.deepcopy(maker) if isinstance(maker, nn.Module) else maker(shape, classes)
     try:

@@ -49,4 +49,5 @@ class Vote(nn.Module):
         self.committee = committee
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.committee.votes(rows).logsumexp(0).log_softmax(-1)
+        # Only a sum along the last axis rounds the same wherever a row stands in its batch.
+        return self.committee.votes(rows).permute(1, 2, 0).contiguous().logsumexp(2).log_softmax(1)

@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 
 MOST_TOKENS = 256
 _FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
@@ -48,9 +48,7 @@ def _folder(name: str, revision: str | None) -> Path:
         return Path(snapshot_download(name, revision=revision, allow_patterns=_FILES))
     except Exception as error:  # the Hub's client has no common base for its failures
         reason = str(error).strip().split("\n")[0]
-        raise InputError(
-            f"The encoder {name!r} is not a folder, and cannot be downloaded: {reason}"
-        ) from error
+        raise InputError(f"Cannot find or download the encoder {name!r}: {reason}") from error
 
 
 def _digest(folder: Path) -> str:
@@ -132,17 +130,14 @@ def load_encoder(name: EncoderName) -> TextEncoder | ImageEncoder:
     safely: dict[str, Any] = {"trust_remote_code": False, "local_files_only": True}
     try:
         with torch.random.fork_rng([]):  # unused heads are initialised at random
-            body = transformers.AutoModel.from_pretrained(
-                folder, use_safetensors=True, dtype=torch.float32, **safely
-            )
+            options = {"use_safetensors": True, "dtype": torch.float32, **safely}
+            body = transformers.AutoModel.from_pretrained(folder, **options)
         if name.kind == "image":
             preprocessing = json.loads((folder / "preprocessor_config.json").read_bytes())
             return ImageEncoder(getattr(body, "vision_model", body), preprocessing).eval()
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
-        return TextEncoder(
-            body.get_encoder() if body.config.is_encoder_decoder else body, tokenizer
-        ).eval()
+        body = body.get_encoder() if body.config.is_encoder_decoder else body
+        return TextEncoder(body, tokenizer).eval()
     except (OSError, ValueError, KeyError) as error:
-        raise InputError(
-            f"Cannot load the encoder {name.name!r}: {str(error).splitlines()[0]}"
-        ) from error
+        reason = str(error).splitlines()[0]
+        raise InputError(f"Cannot load the encoder {name.name!r}: {reason}") from error

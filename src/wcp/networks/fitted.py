@@ -1,10 +1,13 @@
-"""Modules that are fitted in one go, and whose tensors take their shapes from the data."""
+"""Fitted modules: their tensors take their shapes from the data, and they live on the CPU."""
 
+import copy
 import inspect
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 class Fitted(nn.Module):
@@ -20,3 +23,24 @@ class Fitted(nn.Module):
             if prefix + name in state:
                 self._buffers[name] = torch.empty_like(state[prefix + name])
         super()._load_from_state_dict(state, prefix, *rest)
+
+
+def copy_on(device: torch.device, module: Module) -> Module:
+    """`module` itself for the CPU, and a copy elsewhere: what is shared never moves."""
+    return module if device.type == "cpu" else copy.deepcopy(module).to(device)
+
+
+class Network(nn.Module):
+    """`prepare` maps rows to the space in which the `body` was perturbed."""
+
+    def __init__(self, body: nn.Module, prepare: nn.Module | None = None) -> None:
+        super().__init__()
+        self.body, self.prepare = body, prepare or nn.Identity()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return as_scores(self.body(self.prepare(rows)).float().softmax(-1))
+
+
+def as_scores(probabilities: Tensor) -> Tensor:
+    """Entropy minimisation makes a network sure even when wrong, so its say is capped."""
+    return (probabilities + 0.002).log()

@@ -51,10 +51,8 @@ def _local_whitening(sample: Tensor) -> Tensor:
         variances, directions = torch.linalg.eigh((steps.T @ steps).double())
         if not variances.mean() > 0:
             return identity
-        matrix = (
-            directions
-            / (variances / variances.mean()).lerp(torch.ones(()).double(), caution).sqrt()
-        ).float()
+        evened = (variances / variances.mean()).lerp(torch.ones(()).double(), caution)
+        matrix = (directions / evened.sqrt()).float()
     return matrix
 
 

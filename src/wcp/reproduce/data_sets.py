@@ -1,4 +1,4 @@
-"""The papers' image sets, from the Hugging Face Hub or a folder of the same layout."""
+"""The papers' image sets, from the Hugging Face Hub or a folder of its layout, and whitening."""
 
 from collections.abc import Callable
 from functools import partial
@@ -10,8 +10,10 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 from wcp.io.images import common_shape, decode_all
+
+_RIDGE = 1e-5  # for pixels between 0 and 1; it only guards directions with no variance
 
 
 class ImageSet(NamedTuple):
@@ -31,9 +33,7 @@ def _from_hub(repository: str, subset: str, folder: Path | None) -> ImageSet:
         try:
             folder = Path(snapshot_download(repository, repo_type="dataset", allow_patterns=wanted))
         except Exception as error:  # the Hub's client has no common base for its failures
-            raise InputError(
-                f"Cannot download {repository}: {error}. Pass a local copy with --data."
-            ) from error
+            raise InputError(f"Cannot download {repository}: {error}. Pass --data.") from error
     if (folder / subset).is_dir():
         folder = folder / subset
     return ImageSet(*_read_split(folder, "train"), *_read_split(folder, "test"))
@@ -58,3 +58,16 @@ DATA_SETS: dict[str, Callable[[Path | None], ImageSet]] = {
     "svhn": partial(_from_hub, "ufldl-stanford/svhn", "cropped_digits"),
     "mnist": partial(_from_hub, "ylecun/mnist", "mnist"),
 }
+
+
+def fit_zca(images: Tensor) -> Callable[[Tensor], Tensor]:
+    """The map that decorrelates these byte images to unit variance, turning them least."""
+    rows = images.flatten(1)
+    centre = sum(part.float().sum(0) for part in rows.split(4096)) / len(rows)
+    covariance = torch.zeros(rows.shape[1], rows.shape[1], dtype=torch.float64)
+    for part in rows.split(4096):
+        centred = (part - centre) / 255
+        covariance += (centred.T @ centred).double() / len(rows)
+    variances, directions = torch.linalg.eigh(covariance)
+    matrix = ((directions / (variances.clamp_min(0) + _RIDGE).sqrt()) @ directions.T / 255).float()
+    return lambda batch: ((batch.flatten(1) - centre) @ matrix).view(batch.shape)

@@ -12,6 +12,7 @@ from wcp.perturb import Relative
 from wcp.reproduce.networks import cnn13, layers_at, mlp
 from wcp.training.recipe import Recipe, Schedule
 
+ALL = 0  # as a number of labels
 Shape = tuple[int, ...]
 VARIANTS: Mapping[str, Mapping[str, str]] = {
     "released": {"search": "released", "mask": "random"},
@@ -39,21 +40,16 @@ class Setup:
         return replace(self, recipe=replace(self.recipe, schedule=schedule))
 
 
+def _rivals(epsilon: float) -> dict[str, Mapping[str, Any]]:
+    radius, vat = {"epsilon": epsilon}, {"epsilon": epsilon, "search": "power"}
+    return {"vat": vat, "random": radius, "adversarial": radius}
+
+
 def _image_recipe(steps: int, epsilon: float, variant: str) -> Recipe:
-    vat = {"epsilon": epsilon, "search": "power"}
-    wcp = {
-        "weight_epsilon": epsilon,
-        "drop_ratio": 0.2,
-        "drop_layers": layers_at(2),
-        "entropy": 1.0,
-    }
-    settings: dict[str, Mapping[str, Any]] = {
-        "wcp": {"epsilon": epsilon, **wcp, **VARIANTS[variant]},
-        "vat": vat,
-        "vat_entropy": vat,
-        "random": {"epsilon": epsilon},
-        "adversarial": {"epsilon": epsilon},
-    }
+    radii = {"epsilon": epsilon, "weight_epsilon": epsilon}
+    wcp = {**radii, "drop_ratio": 0.2, "drop_layers": layers_at(2), "entropy": 1.0}
+    settings = _rivals(epsilon)
+    settings |= {"vat_entropy": settings["vat"], "wcp": {**wcp, **VARIANTS[variant]}}
     return Recipe(Schedule(steps, 0.001, decay_from=0.8, decay_beta1=0.5), 32, 128, "wcp", settings)
 
 
@@ -61,7 +57,7 @@ def _cnn13(norm_logits: bool) -> Callable[[Shape, int], nn.Module]:
     return lambda shape, classes: channels_last(cnn13(shape[0], classes, norm_logits))
 
 
-def cifar10(method: str, variant: str) -> Setup:
+def cifar10(method: str, variant: str, labels: int = ALL) -> Setup:
     recipe = _image_recipe(400_000, 8.0, variant)
     setup = Setup("cifar10", "zca", _cnn13(norm_logits=False), recipe, 2, True)
     if method == "mean_teacher":
@@ -69,7 +65,7 @@ def cifar10(method: str, variant: str) -> Setup:
     return _on_own_schedule(setup.using(method), vat_steps=200_000, vat_decay_from=0.92)
 
 
-def svhn(method: str, variant: str) -> Setup:
+def svhn(method: str, variant: str, labels: int = ALL) -> Setup:
     recipe = _image_recipe(200_000, 3.5, variant)
     setup = Setup("svhn", "centred", _cnn13(norm_logits=True), recipe, 2)
     return _on_own_schedule(setup.using(method), vat_steps=48_000, vat_decay_from=2 / 3)
@@ -88,28 +84,19 @@ def _flat(hidden: tuple[int, ...], norm_logits: bool) -> Callable[[Shape, int], 
     return lambda shape, classes: mlp(math.prod(shape), hidden, classes, norm_logits)
 
 
-def vat_mnist(method: str, all_labels: bool) -> Setup:
-    epsilon = 2.1 if all_labels else 0.3
-    settings: dict[str, Mapping[str, Any]] = {
-        "vat": {"epsilon": epsilon, "search": "power"},
-        "random": {"epsilon": epsilon},
-        "adversarial": {"epsilon": epsilon},
-    }
+def vat_mnist(method: str, variant: str, labels: int = ALL) -> Setup:
+    all_labels = labels == ALL
+    settings = _rivals(2.1 if all_labels else 0.3)
     schedule = Schedule(60_000 if all_labels else 50_000, 0.002, decay_from=1.0, drops=100)
     recipe = Recipe(schedule, 100, 100 if all_labels else 250, method, settings)
     hidden = (1200, 600, 300, 150) if all_labels else (1200, 1200)
     return Setup("mnist", "unit", _flat(hidden, True), recipe)
 
 
-def small_mnist(method: str) -> Setup:
+def small_mnist(method: str, variant: str, labels: int = ALL) -> Setup:
     """Not from a paper: every method under one budget that fits a CPU."""
     smoothing = {"epsilon": Relative(0.3), "ramp": 0.3}
-    settings: dict[str, Mapping[str, Any]] = {
-        "wcp": smoothing,
-        "vat": smoothing,
-        "vat_entropy": {**smoothing, "entropy": 0.3},
-        "random": smoothing,
-        "mean_teacher": {"decay": 0.99},
-    }
+    settings: dict[str, Any] = dict.fromkeys(("wcp", "vat", "random"), smoothing)
+    settings |= {"vat_entropy": {**smoothing, "entropy": 0.3}, "mean_teacher": {"decay": 0.99}}
     recipe = Recipe(Schedule(1000, 0.004), 64, 256, method, settings)
     return Setup("mnist", "projected", _flat((256, 128), False), recipe, bfloat16=True)

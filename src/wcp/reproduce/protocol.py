@@ -14,19 +14,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from wcp.common import log
 from wcp.common.plugins import look_up
-from wcp.common.progress import log
 from wcp.io.files import write_file
 from wcp.learners.job import Job
 from wcp.modalities.augment import ImageViews, noisy_rows
-from wcp.networks.architectures import build_network
-from wcp.networks.projection import Projection
-from wcp.reproduce.data_sets import DATA_SETS, ImageSet
+from wcp.networks import Projection, build_network
+from wcp.reproduce.data_sets import DATA_SETS, ImageSet, fit_zca
 from wcp.reproduce.papers import Setup
 from wcp.reproduce.tables import ALL, Row, Settings
-from wcp.reproduce.whitening import fit_zca
+from wcp.targets import draw_labels
 from wcp.targets.class_mix import label_mix
-from wcp.targets.classes import draw_labels
 from wcp.training.batches import TrainingSet, apply
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer
@@ -72,7 +70,7 @@ class Cell:
         recipe = self.setup.recipe
         facts = {
             "data": self.setup.data_set,
-            "data_digest": _digest(self._data),
+            "data_digest": _digest(_load(self.setup.data_set, self.conditions.folder)),
             "scaling": self.setup.scaling,
             "labels": self.labels,
             "model": self.conditions.model,
@@ -112,14 +110,11 @@ class Cell:
         self.record["selected"] = self.described["candidates"][chosen]
         for seed in range(self.conditions.seeds):
             if str(seed) not in self.record["runs"]:
-                run = self.record["runs"][str(seed)] = self._run(
-                    self.candidates[chosen], seed, False
-                )
+                run = self._run(self.candidates[chosen], seed, False)
+                self.record["runs"][str(seed)] = run
                 self._keep()
-                log.info(
-                    f"{self.row.title}, {self.labels or 'all'} labels, seed {seed}: "
-                    f"{run['error']:.2%} error"
-                )
+                cell = f"{self.row.title}, {self.labels or 'all'} labels"
+                log.info(f"{cell}, seed {seed}: {run['error']:.2%} error")
 
     def seconds_per_step(self) -> float:
         data, _, _ = self._split(0, False)
@@ -129,15 +124,10 @@ class Cell:
         write_file(self._path, json.dumps(self.record))
         shutil.rmtree(self._path.with_suffix(""), ignore_errors=True)  # the run's checkpoint
 
-    @property
-    def _data(self) -> ImageSet:
-        return _load(self.setup.data_set, self.conditions.folder)
-
     def _split(self, seed: int, validating: bool) -> tuple[TrainingSet, Tensor, Tensor]:
         """The training set, and the inputs and labels on which to score it."""
-        inputs, labels, scored_inputs, scored_labels = _scaled(
-            self.setup.data_set, self.conditions.folder, self.setup.scaling, validating
-        )
+        data = _scaled(self.setup.data_set, self.conditions.folder, self.setup.scaling, validating)
+        inputs, labels, scored_inputs, scored_labels = data
         kept = torch.arange(len(labels))
         if self.labels != ALL:
             kept = torch.from_numpy(draw_labels(labels.numpy(), self.labels, seed))
@@ -155,19 +145,15 @@ class Cell:
             else:
                 design = {"kind": "own", "shape": shape, "classes": classes}
                 model = build_network(design, self.conditions.model)
-        if not set(recipe.method_settings.get("drop_layers", ())) <= set(
-            dict(model.named_modules())
-        ):
+        if set(recipe.method_settings.get("drop_layers", ())) - dict(model.named_modules()).keys():
             log.warning("The model lacks CNN-13's layer names; its middle layer drops connections.")
             recipe = recipe.using(drop_layers=None)
         return job.trainer("training", model, data, copy.deepcopy(recipe))
 
     def _run(self, settings: Settings, seed: int, validating: bool) -> dict[str, Any]:
         data, inputs, labels = self._split(seed, validating)
-        folder = (
-            self._path.with_suffix("")
-            / hashlib.sha256(repr((seed, settings)).encode()).hexdigest()[:8]
-        )
+        key = hashlib.sha256(repr((seed, settings)).encode()).hexdigest()[:8]
+        folder = self._path.with_suffix("") / key
         job = Job(self._runtime, seed, checkpoints=Checkpoints(folder, {}))
         trainer = self._trainer(settings, data, job)
         start, resumed_at = time.perf_counter(), trainer.done
@@ -188,9 +174,8 @@ def _load(name: str, folder: Path | None) -> ImageSet:
 
 def _digest(data: ImageSet) -> str:
     parts = (tensor[:: max(1, len(tensor) // 500)].contiguous().numpy() for tensor in data)
-    return hashlib.sha256(
-        repr([t.shape for t in data]).encode() + b"".join(p.tobytes() for p in parts)
-    ).hexdigest()[:16]
+    content = repr([t.shape for t in data]).encode() + b"".join(p.tobytes() for p in parts)
+    return hashlib.sha256(content).hexdigest()[:16]
 
 
 @lru_cache(maxsize=2)

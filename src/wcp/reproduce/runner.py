@@ -4,20 +4,20 @@ import json
 import statistics
 from collections.abc import Sequence
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
-from wcp.common.errors import InputError
+from wcp.common import InputError, log
 from wcp.common.plugins import look_up
-from wcp.common.progress import log
 from wcp.io.files import write_file
 from wcp.methods import METHODS
 from wcp.reproduce.protocol import Cell, Conditions
 from wcp.reproduce.tables import TABLES, Row
 
+_HEADER = ("method", "labels", "paper", "measured", "paired difference", "seeds", "steps", "s/step")
 
-def run_table(
-    name: str, conditions: Conditions, methods: Sequence[str] = (), labels: Sequence[int] = ()
-) -> str:
+
+def run_table(name: str, conditions: Conditions, methods: list[str], labels: list[int]) -> str:
     """Complete the chosen cells, and write the table with every cell that has results so far."""
     table = TABLES[name]
     for method in methods:
@@ -26,39 +26,37 @@ def run_table(
     rows = [*table.rows, *(Row(method, method) for method in methods if method not in known)]
     counts = list(dict.fromkeys([*table.labels, *labels]))
     places = [(row, count) for count in counts for row in rows if row.only_with in (None, count)]
-    cells = [
-        Cell(row, count, table.setup(row.method, count, conditions.variant), conditions)
+    cells = {
+        place: Cell(row, count, table.setup(row.method, conditions.variant, count), conditions)
+        for place, (row, count) in enumerate(places)
         if row.method
-        else None
-        for row, count in places
-    ]
-    chosen = [
-        cell
-        for cell in cells
-        if cell
-        and (not methods or cell.row.method in methods)
-        and cell.labels in (labels or counts)
-    ]
+    }
+    chosen = [cell for cell in cells.values() if cell.labels in (labels or counts)]
+    chosen = [cell for cell in chosen if not methods or cell.row.method in methods]
     if not chosen:
         raise InputError(f"{name} has no such cell.")
     _announce_cost(chosen)
 
-    def write() -> str:
-        results = _results(places, cells, table.reference, conditions.seeds)
-        summary = {
-            "table": table.title,
-            "variant": conditions.variant,
-            "reference": table.reference,
-            "cells": results,
-        }
-        write_file(conditions.out / f"{name}.json", json.dumps(summary, ensure_ascii=False))
-        text = _markdown(summary)
-        write_file(conditions.out / f"{name}.md", text)
-        return text
-
+    summary = {"table": table.title, "variant": conditions.variant, "reference": table.reference}
+    heading = (
+        f"# {table.title}\n\nTest error of the final model in percent, mean ± deviation over "
+        f"seeds, variant `{conditions.variant}`. Differences are from “{table.reference}” on "
+        "the same labels."
+    )
     for cell in chosen:
         cell.complete()
-        text = write()
+        results = _results(places, cells, table.reference, conditions.seeds)
+        lines = [_HEADER, *map(_line, results)]
+        text = write_results(conditions.out / name, {**summary, "cells": results}, heading, lines)
+    return text
+
+
+def write_results(stem: Path, results: dict[str, Any], heading: str, rows: list[Sequence]) -> str:
+    """Write JSON, and Markdown with a table of `rows`, the first of which is its header."""
+    rows = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    text = f"{heading}\n\n" + "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows)
+    write_file(stem.with_suffix(".json"), json.dumps(results, ensure_ascii=False))
+    write_file(stem.with_suffix(".md"), text)
     return text
 
 
@@ -70,38 +68,24 @@ def _announce_cost(cells: Sequence[Cell]) -> None:
     steps = sum(cell.pending_runs * cell.setup.recipe.schedule.steps for cell in pending)
     log.info(f"To do: {sum(cell.pending_runs for cell in pending)} runs, {steps:,} steps in all.")
     each = pending[-1].seconds_per_step()
-    log.info(
-        f"At {each:.3g} s a step ({pending[-1].row.title}) that is about "
-        f"{timedelta(seconds=round(steps * each))} of training, plus the scoring of each run."
-    )
+    pace = f"At {each:.3g} s a step ({pending[-1].row.title})"
+    total = timedelta(seconds=round(steps * each))
+    log.info(f"{pace} that is about {total} of training, plus the scoring of each run.")
 
 
-def _results(
-    places: Sequence[tuple[Row, int]], cells: Sequence[Cell | None], reference: str, seeds: int
-) -> list[dict[str, Any]]:
+def _results(places: list, cells: dict[int, Cell], reference: str, seeds: int) -> list[dict]:
     def errors(cell: Cell | None) -> dict[str, float]:
         runs = cell.record["runs"] if cell else {}
         return {seed: 100 * run["error"] for seed, run in runs.items() if int(seed) < seeds}
 
-    baselines = {
-        cell.labels: errors(cell) for cell in cells if cell and cell.row.title == reference
-    }
+    baselines = {c.labels: errors(c) for c in cells.values() if c.row.title == reference}
     results = []
-    for (row, labels), cell in zip(places, cells, strict=True):
-        own, base = errors(cell), baselines.get(labels, {})
-        result: dict[str, Any] = {
-            "row": row.title,
-            "labels": labels,
-            "paper": row.quoted.get(labels),
-        }
-        if cell and own:
-            paired = [
-                own[seed] - base[seed] for seed in own if seed in base and row.title != reference
-            ]
-            result |= cell.record | {
-                "error_percent": _summary(list(own.values())),
-                "paired_difference": _summary(paired),
-            }
+    for place, (row, labels) in enumerate(places):
+        result = {"row": row.title, "labels": labels, "paper": row.quoted.get(labels)}
+        if own := errors(cells.get(place)):
+            base = {} if row.title == reference else baselines.get(labels, {})
+            result |= cells[place].record | {"error_percent": _summary(list(own.values()))}
+            result["paired_difference"] = _summary([own[s] - base[s] for s in own if s in base])
         if own or result["paper"]:
             results.append(result)
     return results
@@ -114,33 +98,16 @@ def _summary(values: Sequence[float]) -> dict[str, Any] | None:
     return {"mean": statistics.fmean(values), "deviation": deviation, "seeds": len(values)}
 
 
-def _markdown(summary: dict[str, Any]) -> str:
+def _line(cell: dict[str, Any]) -> list:
     def shown(figure: dict[str, Any] | None, sign: str = "") -> str:
         if figure is None:
             return ""
         deviation = "" if figure["deviation"] is None else f" ± {figure['deviation']:.2f}"
         return f"{figure['mean']:{sign}.2f}{deviation}"
 
-    lines = [
-        ["method", "labels", "paper", "measured", "paired difference", "seeds", "steps", "s/step"],
-        ["---"] * 8,
-    ]
-    for cell in summary["cells"]:
-        measured = ["not run", "", "", "", ""]
-        if figure := cell.get("error_percent"):
-            seconds = statistics.median(run["seconds_per_step"] for run in cell["runs"].values())
-            steps = f"{cell['schedule']['steps']:,}"
-            measured = [
-                shown(figure),
-                shown(cell["paired_difference"], "+"),
-                figure["seeds"],
-                steps,
-                f"{seconds:.3g}",
-            ]
-        lines.append([cell["row"], cell["labels"] or "all", cell["paper"] or "", *measured])
-    return (
-        f"# {summary['table']}\n\nTest error of the final model in percent, mean ± deviation over "
-        f"seeds, variant `{summary['variant']}`. Differences are from “{summary['reference']}” on "
-        "the same labels.\n\n"
-        + "".join("| " + " | ".join(map(str, line)) + " |\n" for line in lines)
-    )
+    line = [cell["row"], cell["labels"] or "all", cell["paper"] or ""]
+    if not (figure := cell.get("error_percent")):
+        return [*line, "not run", "", "", "", ""]
+    seconds = statistics.median(run["seconds_per_step"] for run in cell["runs"].values())
+    line += [shown(figure), shown(cell["paired_difference"], "+"), figure["seeds"]]
+    return [*line, f"{cell['schedule']['steps']:,}", f"{seconds:.3g}"]

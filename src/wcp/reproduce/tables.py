@@ -7,10 +7,10 @@ from typing import Any
 from wcp.perturb import PowerSearch, Relative
 from wcp.reproduce import papers
 from wcp.reproduce.networks import layers_at
-from wcp.reproduce.papers import Setup
+from wcp.reproduce.papers import ALL, Setup
 
-ALL = 0  # as a number of labels
 Settings = Mapping[str, Any]
+_Setups = Callable[[str, str, int], Setup]  # of the method, the variant and the labels
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Row:
 @dataclass(frozen=True)
 class Table:
     title: str
-    setup: Callable[[str, int, str], Setup]  # of the method, the labels and the variant
+    setup: _Setups
     labels: Sequence[int]
     rows: Sequence[Row]
     reference: str  # the row that the others are paired with
@@ -39,12 +39,9 @@ def _around(name: str, value: float, factor: float = 2) -> list[Settings]:
 
 
 def _comparison(
-    title: str,
-    setup: Callable[[str, str], Setup],
-    labels: Sequence[int],
-    epsilon: float,
-    quoted: Mapping[str, Sequence[str | None]],
+    title: str, setup: _Setups, labels: list[int], epsilon: float, quoted: dict
 ) -> Table:
+    radii = _around("epsilon", epsilon)
     methods: dict[str, tuple[str | None, list[Settings]]] = {
         "GAN": (None, [{}]),
         "Labels only": ("supervised", [{}]),
@@ -53,29 +50,20 @@ def _comparison(
         "Mean Teacher": ("mean_teacher", _around("weight", 100, 3)),
         "Adversarial training": ("adversarial", _around("epsilon", epsilon / 4, 4)),
         "Random directions": ("random", _around("epsilon", 2 * epsilon)),
-        "VAT": ("vat", _around("epsilon", epsilon)),
-        "VAT + entropy": ("vat_entropy", _around("epsilon", epsilon)),
-        "WCP": (
-            "wcp",
-            [{**s, "weight_epsilon": s["epsilon"]} for s in _around("epsilon", epsilon)],
-        ),
+        "VAT": ("vat", radii),
+        "VAT + entropy": ("vat_entropy", radii),
+        "WCP": ("wcp", [{**s, "weight_epsilon": s["epsilon"]} for s in radii]),
     }
     rows = []
     for name, (method, candidates) in methods.items():
-        figures = {
-            n: figure for n, figure in zip(labels, quoted.get(name, ()), strict=False) if figure
-        }
+        figures = dict(zip(labels, quoted.get(name, ()), strict=False))
         rows.append(Row(name, method, figures, candidates=candidates))
-    return Table(title, lambda method, _, variant: setup(method, variant), labels, rows, "WCP")
+    return Table(title, setup, labels, rows, "WCP")
 
 
 def _wcp_study(title: str, reference: str, rows: Mapping[str, tuple[str, Settings]]) -> Table:
-    cells = [
-        Row(name, "wcp", {4000: figure}, settings) for name, (figure, settings) in rows.items()
-    ]
-    return Table(
-        title, lambda method, _, variant: papers.cifar10(method, variant), [4000], cells, reference
-    )
+    cells = [Row(name, "wcp", {4000: figure}, changes) for name, (figure, changes) in rows.items()]
+    return Table(title, papers.cifar10, [4000], cells, reference)
 
 
 def _vat_mnist() -> Table:
@@ -86,19 +74,9 @@ def _vat_mnist() -> Table:
         Row("VAT", "vat", {100: "2.33", ALL: "0.64"}),
     ]
     for labels, sizes in ((100, (0.1, 1.0, 3.0)), (ALL, (0.5, 1.0, 4.0))):
-        rows += [
-            Row(f"VAT, ε = {e}", "vat", settings={"epsilon": e}, only_with=labels) for e in sizes
-        ]
-    rows += [
-        Row(f"VAT, {n} power steps", "vat", settings={"search": PowerSearch(n)}) for n in (2, 4)
-    ]
-    return Table(
-        "VAT on MNIST",
-        lambda method, labels, _: papers.vat_mnist(method, labels == ALL),
-        [100, ALL],
-        rows,
-        "VAT",
-    )
+        rows += [Row(f"VAT, ε = {e}", "vat", {}, {"epsilon": e}, only_with=labels) for e in sizes]
+    rows += [Row(f"VAT, {n} power steps", "vat", {}, {"search": PowerSearch(n)}) for n in (2, 4)]
+    return Table("VAT on MNIST", papers.vat_mnist, [100, ALL], rows, "VAT")
 
 
 def _ablation() -> Table:
@@ -129,18 +107,9 @@ def _ablation() -> Table:
         Row("Random directions", "random", candidates=radii(0.6, 0.3, 1.0, 1.5)),
         Row("VAT (WCP: inputs)", "vat", candidates=searched),
         Row("VAT + entropy", "vat_entropy", candidates=searched),
-        *(
-            Row(name, "wcp", settings=settings, candidates=searched)
-            for name, settings in parts.items()
-        ),
+        *(Row(name, "wcp", {}, settings, searched) for name, settings in parts.items()),
     ]
-    return Table(
-        "Ablation on MNIST",
-        lambda method, *_: papers.small_mnist(method),
-        [100],
-        rows,
-        "WCP: + entropy (all of it)",
-    )
+    return Table("Ablation on MNIST", papers.small_mnist, [100], rows, "WCP: + entropy (all of it)")
 
 
 # The WCP paper quotes the Π model twice; these are the figures that cover every column.
@@ -164,33 +133,22 @@ _SVHN = {
     "VAT + entropy": (None, None, "3.86"),
     "WCP": ("4.29 ± 0.10", "3.75 ± 0.11", "3.58 ± 0.186"),
 }
-_RATIOS = {0.1: "9.81", 0.2: "9.51", 0.3: "9.66", 0.4: "9.78", 0.5: "9.92", 0.7: "10.26"}
+_PARTS = {
+    "Additive": ("10.15", {"drop_ratio": 0.0, "entropy": 0.0}),
+    "+ DropConnect": ("9.85", {"entropy": 0.0}),
+    "+ entropy": ("9.51", {}),
+}
+_BY_LAYER = {1: "9.77", 2: "9.51", 3: "10.08"}
+_BY_RATIO = {0.1: "9.81", 0.2: "9.51", 0.3: "9.66", 0.4: "9.78", 0.5: "9.92", 0.7: "10.26"}
+_LAYERS = {f"Layer {n}": (error, {"drop_layers": layers_at(n)}) for n, error in _BY_LAYER.items()}
+_RATIOS = {f"σ = {ratio}": (error, {"drop_ratio": ratio}) for ratio, error in _BY_RATIO.items()}
 
 TABLES = {
     "table1": _comparison("Table 1: CIFAR-10", papers.cifar10, [1000, 2000, 4000], 8.0, _CIFAR10),
     "table2": _comparison("Table 2: SVHN", papers.svhn, [250, 500, 1000], 3.5, _SVHN),
-    "table3": _wcp_study(
-        "Table 3: the parts of WCP, on CIFAR-10",
-        "+ entropy",
-        {
-            "Additive": ("10.15", {"drop_ratio": 0.0, "entropy": 0.0}),
-            "+ DropConnect": ("9.85", {"entropy": 0.0}),
-            "+ entropy": ("9.51", {}),
-        },
-    ),
-    "table4": _wcp_study(
-        "Table 4: which layer of each block drops connections",
-        "Layer 2",
-        {
-            f"Layer {n}": (figure, {"drop_layers": layers_at(n)})
-            for n, figure in enumerate(("9.77", "9.51", "10.08"), 1)
-        },
-    ),
-    "table5": _wcp_study(
-        "Table 5: the DropConnect ratio",
-        "σ = 0.2",
-        {f"σ = {ratio}": (figure, {"drop_ratio": ratio}) for ratio, figure in _RATIOS.items()},
-    ),
+    "table3": _wcp_study("Table 3: the parts of WCP, on CIFAR-10", "+ entropy", _PARTS),
+    "table4": _wcp_study("Table 4: which layer of a block drops connections", "Layer 2", _LAYERS),
+    "table5": _wcp_study("Table 5: the DropConnect ratio", "σ = 0.2", _RATIOS),
     "vat-mnist": _vat_mnist(),
     "ablation": _ablation(),
 }

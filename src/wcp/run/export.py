@@ -8,10 +8,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 from wcp.io.files import write_file
+from wcp.modalities import Port
 from wcp.modalities.augment import ImageViews
-from wcp.modalities.base import Port
 from wcp.run.model import Run
 
 
@@ -40,17 +40,12 @@ def export_onnx(run: Run, path: Path) -> None:
     description_path, tokenizer_path = companion_files(path)
     ports, free = list(run.modality.ports()), torch.export.Dim.DYNAMIC
     shapes = tuple({0: free, 1: free} if port.tokenizer else {0: free} for port in ports)
+    whole, examples = _Whole(ports, run.blend).eval(), tuple(port.example for port in ports)
+    options: dict = {"optimize": False, "verbose": False, "output_names": ["probabilities"]}
+    options["input_names"] = [port.name for port in ports]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            _Whole(ports, run.blend).eval(),
-            tuple(port.example for port in ports),
-            input_names=[port.name for port in ports],
-            output_names=["probabilities"],
-            dynamic_shapes=(shapes,),
-            optimize=False,
-            verbose=False,
-        )
+        program = torch.onnx.export(whole, examples, dynamic_shapes=(shapes,), **options)
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # stack traces, with this machine's paths in them

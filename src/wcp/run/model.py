@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from wcp.fitting.blend import Blend
-from wcp.fitting.evidence import Evidence
-from wcp.fitting.held_out import HeldOut
+from wcp.fitting import Blend, Evidence, HeldOut
 from wcp.io.examples import Examples
 from wcp.io.sheets import Answers
-from wcp.modalities.base import Modality
-from wcp.networks.devices import copy_on
-from wcp.targets.base import Target
+from wcp.modalities import Modality
+from wcp.networks import copy_on
+from wcp.targets import Target
 from wcp.training.batches import apply
 
 
@@ -33,7 +31,6 @@ class Run:
         """The target's answers; NaN for an unreadable image."""
         inputs, rows = self.modality.encode(examples, device)
         answers = np.full((len(examples), len(self.target.names)), np.nan, np.float32)
-        answers[rows] = apply(
-            copy_on(device, self.blend), inputs, self.modality.view(), device
-        ).numpy()
+        blend = copy_on(device, self.blend)
+        answers[rows] = apply(blend, inputs, self.modality.view(), device).numpy()
         return answers

@@ -11,7 +11,6 @@ import jinja2
 import numpy as np
 import pandas as pd
 from PIL import Image
-from torch import Tensor
 
 from wcp.io.cells import spell
 from wcp.io.files import write_file
@@ -22,29 +21,20 @@ _THUMBNAIL = 160
 
 def render(template: str, path: Path, **values: Any) -> None:
     loader = jinja2.PackageLoader("wcp.run")
-    pages = jinja2.Environment(
-        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    pages.undefined = jinja2.StrictUndefined
     pages.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
     write_file(path, pages.get_template(template).render(colour=colour, **values))
 
 
 def data_uri(pixels: np.ndarray) -> str:
     encoded = io.BytesIO()
-    Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels).save(
-        encoded, "JPEG", quality=85
-    )
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image.save(encoded, "JPEG", quality=85)
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
-def tensor_uri(image: Tensor) -> str:
-    """An image of [channel, row, column] between 0 and 1."""
-    return data_uri((image.clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy())
-
-
-def previews(
-    table: pd.DataFrame, rows: np.ndarray, captions: Sequence[str] = ()
-) -> list[dict[str, Any]]:
+def previews(table: pd.DataFrame, rows: np.ndarray, captions: Sequence[str] = ()) -> list[dict]:
     """For each row: its number, a thumbnail if it has an image, and its first cells as text."""
     shown = []
     for row, caption in zip_longest(rows, captions):
@@ -72,17 +62,14 @@ def colour(code: int) -> str:
     return f"hsl({(210 + code * 137.5) % 360:.0f} 65% {(42, 58, 32)[code % 3]}%)"
 
 
-def unit_square(points: np.ndarray) -> np.ndarray:
-    """Each axis scaled to run from 0 to 1."""
-    extent = np.ptp(points, axis=0)
-    return (points - points.min(0)) / np.where(extent > 0, extent, 1)
-
-
 def flat_map(points: np.ndarray) -> np.ndarray:
-    """Two dimensions in which neighbours stay neighbours."""
+    """Two dimensions, from 0 to 1, in which neighbours stay neighbours."""
     from sklearn.manifold import TSNE
+    from sklearn.preprocessing import minmax_scale
 
     if len(points) < 10 or points.shape[1] <= 2 or not np.ptp(points, axis=0).any():
-        return unit_square(np.pad(points, ((0, 0), (0, 1)))[:, :2])
-    embedding = TSNE(perplexity=min(30, len(points) // 4), max_iter=350, angle=0.8, random_state=0)
-    return unit_square(embedding.fit_transform(points))
+        flat = np.pad(points, ((0, 0), (0, 1)))[:, :2]
+    else:
+        tsne = TSNE(perplexity=min(30, len(points) // 4), max_iter=350, angle=0.8, random_state=0)
+        flat = tsne.fit_transform(points)
+    return minmax_scale(flat)

@@ -7,17 +7,16 @@ import numpy as np
 import pandas as pd
 import torch
 
-from wcp.common.errors import InputError
-from wcp.fitting.blend import BLEND, NETWORK
+from wcp.common import InputError
+from wcp.fitting import BLEND, NETWORK, HeldOut
 from wcp.io.examples import Examples, take
 from wcp.io.images import decode_all
-from wcp.networks.devices import copy_on
+from wcp.networks import copy_on
 from wcp.run import pages
 from wcp.run.model import Run
-from wcp.run.suggestions import Lens
-from wcp.targets.base import UNLABELED
-from wcp.targets.classes import Classes
-from wcp.targets.scoring import score
+from wcp.run.suggestions import Lens, probe
+from wcp.targets import UNLABELED, Classes
+from wcp.targets.scoring import Scores, score
 from wcp.training.batches import apply
 from wcp.training.runtime import Runtime
 
@@ -29,13 +28,8 @@ _MOST_CLASSES_IN_MATRIX = 30
 
 
 def write_report(
-    path: Path,
-    run: Run,
-    examples: Examples,
-    codes: np.ndarray,
-    tested: dict | None,
-    runtime: Runtime,
-) -> dict[str, Any] | None:
+    path: Path, run: Run, examples: Examples, codes: np.ndarray, tested: Scores | None, on: Runtime
+) -> Scores | None:
     """Write the page, and return the scores that it shows: the `tested` ones, if there are any."""
     assert isinstance(run.target, Classes)
     names, known = run.target.names, codes[codes != UNLABELED]
@@ -44,36 +38,23 @@ def write_report(
     table, scores, doubted = run.modality.table(examples), tested, []
     if run.held_out is not None and len(rows := run.held_out.rows.numpy()):
         answers, labels = run.held_out.answers(BLEND), run.held_out.labels.numpy()
-        scores = tested or score(answers, run.target.classes[labels], run.target, None)
+        scores = tested or score(answers, run.target.classes[labels], run.target.classes, None)
         if rows.max() < len(codes) and np.array_equal(codes[rows], labels):  # the same data
-            doubted = _doubted_labels(table, rows, answers, codes, names)
-    pages.render(
-        "report.html",
-        path,
-        run=run,
-        evidence=run.evidence,
-        names=names,
-        labeled=len(known),
-        steps=run.history[-1]["step"],
-        scores=scores,
-        tested=tested is not None,
-        mistakes=scores and _commonest_mistakes(scores),
-        curves={key: _curve(run.history, key) for key in ("loss", "rate")},
-        label_mix=np.bincount(known, minlength=len(names)) / len(known),
-        doubted=doubted,
-        **_survey(run, examples, table, codes, runtime),
-    )
+            doubted = _doubted_labels(table, run.held_out)
+    parts = _survey(run, examples, table, codes, on)
+    parts["curves"] = {key: _curve(run.history, key) for key in ("loss", "rate")}
+    parts |= {"scores": scores, "tested": bool(tested), "mistakes": _commonest_mistakes(scores)}
+    counts = np.bincount(known, minlength=len(names))
+    pages.render("report.html", path, run=run, counts=counts, doubted=doubted, **parts)
     return scores
 
 
-def _survey(
-    run: Run, examples: Examples, table: pd.DataFrame, codes: np.ndarray, runtime: Runtime
-) -> dict[str, Any]:
+def _survey(run: Run, X: Examples, table: pd.DataFrame, codes: np.ndarray, on: Runtime) -> dict:
     """What the model makes of a sample: the predicted mix, the map and the fragile examples."""
-    names, device, costly = run.target.names, runtime.device, "encoder" in run.designs[NETWORK]
-    with runtime.seeded("report"):
+    names, device, costly = run.target.names, on.device, "encoder" in run.designs[NETWORK]
+    with on.seeded("report"):
         rows = _sample(codes, _COSTLY_SAMPLE if costly else _SAMPLE)
-        inputs, readable = run.modality.encode(take(examples, rows), device)
+        inputs, readable = run.modality.encode(take(X, rows), device)
         rows, lens = rows[readable], Lens(inputs, run.modality.view(), device, run)
         answers = apply(copy_on(device, run.blend), inputs, lens.view, device).numpy()
         guesses, given = answers.argmax(1), codes[rows] != UNLABELED
@@ -86,14 +67,12 @@ def _survey(
         "sampled": len(unlabeled),
         # Labeled points come last, so that they are drawn on top.
         "points": list(zip(*places.T, colours, given, strict=False))[::-1],
-        "fragile": pages.previews(
-            table, rows[fragile], [_likeliest(a, names) for a in answers[fragile]]
-        ),
+        "fragile": pages.previews(table, rows[fragile], [_top(a, names) for a in answers[fragile]]),
         "perturbed": _perturbed_image(run, lens, table.iloc[rows[fragile[0]]]),
     }
 
 
-def _likeliest(probabilities: np.ndarray, names: list[str]) -> str:
+def _top(probabilities: np.ndarray, names: list[str]) -> str:
     return f"{names[probabilities.argmax()]}, {probabilities.max():.0%}"
 
 
@@ -111,31 +90,24 @@ def _curve(history: list[dict[str, float]], key: str) -> dict[str, Any]:
     return {"top": top, "points": zip(steps / steps[-1], values / top, strict=True)}
 
 
-def _commonest_mistakes(scores: dict[str, Any]) -> list[tuple[str, str, int]] | None:
+def _commonest_mistakes(scores: Scores | None) -> list[tuple[str, str, int]] | None:
     """What stands in for a confusion matrix that is too large to read."""
-    if len(scores["classes"]) <= _MOST_CLASSES_IN_MATRIX:
+    if scores is None or len(scores["classes"]) <= _MOST_CLASSES_IN_MATRIX:
         return None
     counts, names = np.array(scores["confusion"]), [item["class"] for item in scores["classes"]]
     np.fill_diagonal(counts, 0)
     given, guessed = np.unravel_index(np.argsort(-counts, axis=None)[:15], counts.shape)
-    return [
-        (names[a], names[b], counts[a, b])
-        for a, b in zip(given, guessed, strict=True)
-        if counts[a, b]
-    ]
+    pairs = zip(given, guessed, strict=True)
+    return [(names[a], names[b], counts[a, b]) for a, b in pairs if counts[a, b]]
 
 
-def _doubted_labels(
-    table: pd.DataFrame, rows: np.ndarray, answers: np.ndarray, codes: np.ndarray, names: list[str]
-) -> list[dict[str, Any]]:
+def _doubted_labels(table: pd.DataFrame, held_out: HeldOut) -> list[dict]:
     """Labels that a model which never saw them finds far less likely than another class."""
-    odds = answers[np.arange(len(rows)), codes[rows]] / answers.max(1)
+    answers, codes, names = held_out.answers(BLEND), held_out.labels.numpy(), held_out.target.names
+    odds = answers[np.arange(len(codes)), codes] / answers.max(1)
     worst = [place for place in odds.argsort()[:_SHOWN] if odds[place] < 0.25]
-    says = [
-        f"labeled {names[codes[rows[p]]]}; looks like {_likeliest(answers[p], names)}"
-        for p in worst
-    ]
-    return pages.previews(table, rows[worst], says)
+    says = [f"labeled {names[codes[p]]}; looks like {_top(answers[p], names)}" for p in worst]
+    return pages.previews(table, held_out.rows.numpy()[worst], says)
 
 
 def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, str]]:
@@ -143,15 +115,16 @@ def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, st
     if [column.kind for column in run.modality.columns] != ["image"]:
         return []
     (port,) = run.modality.ports()
-    body = torch.nn.Sequential(
-        copy_on(lens.device, port.stage), lens.network.prepare, lens.network.body
-    )
+    stages = copy_on(lens.device, port.stage), lens.network.prepare, lens.network.body
+    body = torch.nn.Sequential(*stages)
     pixels, _ = decode_all([row[run.modality.columns[0].name]], port.example.shape[1:], quiet=True)
     image = torch.from_numpy(pixels).to(lens.device).permute(0, 3, 1, 2) / 255
-    change = lens.worst_case(body, image)
+    change = probe().perturbation(body, image).inputs
+    assert change is not None
     with torch.no_grad():
         answers = body(torch.cat([image, image + change])).softmax(1).cpu().numpy()
-    before, after = (_likeliest(answer, run.target.names) for answer in answers)
+    before, after = (_top(answer, run.target.names) for answer in answers)
     magnified = 0.5 + change / (6 * change.std()).clamp_min(1e-12)
-    panels = (image, before), (magnified, "the change, magnified"), (image + change, after)
-    return [(pages.tensor_uri(panel[0]), caption) for panel, caption in panels]
+    panels = (255 * torch.cat([image, magnified, image + change]).clamp(0, 1)).round().byte()
+    pictures = map(pages.data_uri, panels.permute(0, 2, 3, 1).cpu().numpy())
+    return list(zip(pictures, (before, "the change, magnified", after), strict=True))

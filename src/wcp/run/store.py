@@ -11,34 +11,29 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
-from torch import Tensor
 
-from wcp.common.errors import InputError
-from wcp.fitting.blend import Blend
-from wcp.fitting.evidence import Evidence
-from wcp.fitting.held_out import HeldOut
+from wcp.common import InputError
+from wcp.fitting import Blend, Evidence, HeldOut
 from wcp.io.cells import spell
 from wcp.io.files import write_file
 from wcp.io.run_files import ANSWERS, DESCRIPTION, WEIGHTS, is_finished, require_finished
 from wcp.learners import LEARNERS, Learner
 from wcp.modalities import MODALITIES
-from wcp.networks.architectures import OwnModel
+from wcp.networks import OwnModel
 from wcp.run.model import Run
 from wcp.targets import TARGETS
 
 FORMAT = 2
+_HELD_OUT = ("rows", "labels", "given_mix", "mix")
 
 
 def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
     tensors = run.blend.state_dict()
     if run.held_out is not None:
-        tensors |= {
-            f"held_out.{n}": t for n, t in vars(run.held_out).items() if isinstance(t, Tensor)
-        }
+        tensors |= {f"held_out.{name}": getattr(run.held_out, name) for name in _HELD_OUT}
         tensors |= {f"held_out_scores.{name}": t for name, t in run.held_out.scores.items()}
-    weights = safetensors.torch.save(
-        {name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
-    )
+    tensors = {name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
+    weights = safetensors.torch.save(tensors)
     description = {
         "format": FORMAT,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -67,18 +62,13 @@ def _plain(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else str(value)
 
 
-def read_run(
-    folder: Path, own: OwnModel | None, learners: Sequence[Learner]
-) -> tuple[Run, dict[str, Any]]:
+def read_run(folder: Path, own: OwnModel | None, learners: Sequence[Learner]) -> tuple[Run, dict]:
     """The run, and the estimator's parameters."""
     require_finished(folder)
     try:
         stored = json.loads((folder / DESCRIPTION).read_bytes())
         if stored["format"] > FORMAT:
-            raise InputError(
-                f"{folder} has format {stored['format']}, and this wcp reads up to {FORMAT}. "
-                "Upgrade wcp to open it."
-            )
+            raise InputError(f"{folder} has the newer format {stored['format']}. Upgrade wcp.")
         stored = _from_format_1(stored) if stored["format"] == 1 else stored
         weights = (folder / WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != stored["weights_sha256"]:
@@ -94,21 +84,15 @@ def read_run(
         raise InputError(f"The run in {folder} is damaged: {reason[:200]}.") from error
 
 
-def _rebuilt(
-    stored: dict[str, Any],
-    tensors: dict[str, Tensor],
-    own: OwnModel | None,
-    learners: Sequence[Learner],
-) -> Run:
+def _rebuilt(stored: dict, tensors: dict, own: OwnModel | None, learners: Sequence[Learner]) -> Run:
     def known(kinds: Mapping[str, Any], kind: str, remedy: str = "Upgrade wcp") -> Any:
         if kind not in kinds:
             raise InputError(f"The run uses {kind!r}, which this wcp lacks. {remedy}.")
         return kinds[kind]
 
-    def taken(prefix: str) -> dict[str, Tensor]:
-        return {
-            n.removeprefix(prefix): tensors.pop(n) for n in list(tensors) if n.startswith(prefix)
-        }
+    def taken(prefix: str) -> dict[str, torch.Tensor]:
+        names = [name for name in tensors if name.startswith(prefix)]
+        return {name.removeprefix(prefix): tensors.pop(name) for name in names}
 
     modality = known(MODALITIES, stored["modality"].pop("kind")).from_json(stored["modality"])
     target = known(TARGETS, stored["target"].pop("kind")).from_json(stored["target"])
@@ -132,11 +116,7 @@ def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
     modality["kind"] = design["encoder"]["kind"] if tuned else kinds[modality["kind"]]
     target = {"kind": "classes", "column": old["target"], "classes": old["classes"]}
     network = {**design, "learner": "committee" if design["kind"] == "committee" else "network"}
-    experts = {
-        name: network
-        if name in ("network", "labels_only")
-        else {"learner": name.removeprefix("plain_")}
-        for name in old["experts"]
-    }
+    experts = {name: {"learner": name.removeprefix("plain_")} for name in old["experts"]}
+    experts |= {name: network for name in ("network", "labels_only") if name in experts}
     target["dtype"] = old["classes_dtype"]
     return old | {"modality": modality, "target": target, "experts": experts, "answers": True}

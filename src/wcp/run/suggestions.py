@@ -1,23 +1,21 @@
 """Which examples are fragile, and which to label next."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wcp.common import limits
-from wcp.common.errors import InputError
-from wcp.fitting.blend import NETWORK
-from wcp.networks.devices import copy_on
-from wcp.networks.expert import Network
-from wcp.networks.projection import Projection
+from wcp.common import InputError, limits
+from wcp.fitting import NETWORK
+from wcp.networks import Network, Projection, copy_on
 from wcp.perturb import Relative, VATLoss
 from wcp.run.model import Run
 from wcp.training.batches import View, apply
 
-_RADIUS = Relative(0.1)  # smaller than in training, so that only rows near a boundary move
+# Its radius is smaller than in training, so that only rows near a boundary move.
+probe = partial(VATLoss, Relative(0.1))
 _CANDIDATES = 4000  # the distances among them take 64 MB
 # Need is a row's rank in fragility to this power: the most fragile sixth has over half of it.
 _FOCUS = 4
@@ -35,23 +33,15 @@ class Lens:
 
     @cached_property
     def network(self) -> Network:
-        assert self.run is not None
-        network = self.run.blend.experts[NETWORK]
+        network = self.run.blend.experts[NETWORK] if self.run else None
         assert isinstance(network, Network)
         return copy_on(self.device, network)
 
-    @staticmethod
-    def worst_case(network: nn.Module, batch: Tensor) -> Tensor:
-        """The small change to each of the network's inputs that moves its prediction most."""
-        step = VATLoss(_RADIUS).perturbation(network, batch).inputs
-        assert step is not None
-        return step
-
     def fragility(self, rows: np.ndarray) -> Tensor:
-        """How far that change moves each prediction, as a KL divergence."""
+        """How far the worst small change moves each prediction, as a KL divergence."""
 
         def divergences(batch: Tensor) -> Tensor:
-            return VATLoss(_RADIUS).per_example(self.network.body, self.network.prepare(batch))
+            return probe().per_example(self.network.body, self.network.prepare(batch))
 
         return apply(divergences, self.inputs[rows], self.view, self.device)
 
@@ -63,29 +53,26 @@ class Lens:
         return Projection.fit(flat)(flat)
 
     def _represent(self, batch: Tensor) -> Tensor:
-        network = self.network
-        heads = [module for module in network.body.modules() if isinstance(module, nn.Linear)]
+        heads = [layer for layer in self.network.body.modules() if isinstance(layer, nn.Linear)]
         if not heads:
-            return network.prepare(batch).flatten(1)
+            return self.network.prepare(batch).flatten(1)
         seen: list[Tensor] = []
         with heads[-1].register_forward_pre_hook(lambda _, args: seen.append(args[0])):
-            scores = network(batch)
+            scores = self.network(batch)
         return seen[-1].flatten(1) if seen else scores
 
-    def pick(self, unlabeled: np.ndarray, labeled: np.ndarray, count: int) -> np.ndarray:
-        """Greedily, the rows that bring the most fragile examples nearest to a label.
+    def pick(self, blank: np.ndarray, count: int) -> np.ndarray:
+        """Greedily, the `blank` rows that bring the most fragile examples nearest to a label.
 
         Each pick covers its neighbours, so the next goes elsewhere. With no model every example
         counts alike, and the picks cover the data.
         """
         if not 1 <= count <= limits.SUGGESTIONS:
             raise InputError(f"The count must be between 1 and {limits.SUGGESTIONS:,}.")
-        if len(unlabeled) == 0:
+        if not blank.any():
             raise InputError("Every row has a label already.")
-        unlabeled, labeled = (
-            rows[torch.randperm(len(rows))[: max(_CANDIDATES, count)].numpy()]
-            for rows in (unlabeled, labeled)
-        )
+        rows, most = torch.randperm(len(blank)).numpy(), max(_CANDIDATES, count)
+        unlabeled, labeled = rows[blank[rows]][:most], rows[~blank[rows]][:most]
         points = self.coordinates(np.concatenate([unlabeled, labeled]))
         points, anchors = points[: len(unlabeled)], points[len(unlabeled) :]
         need = torch.ones(len(points))
@@ -114,9 +101,8 @@ def greedy_cover(relief: Tensor, need: Tensor, count: int) -> list[int]:
             taken[best] = True
             covered, current = covered.maximum(relief[best]), taken.clone()
         else:
-            leaders = gains.masked_fill(current, -1).argsort(descending=True, stable=True)[
-                :_REFRESHED
-            ]
+            ranked = gains.masked_fill(current, -1).argsort(descending=True, stable=True)
+            leaders = ranked[:_REFRESHED]
             gains[leaders] = (relief[leaders] - covered).clamp_min_(0) @ need
             current[leaders] = True
     return picks

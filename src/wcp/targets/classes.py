@@ -9,13 +9,13 @@ import pandas as pd
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.common import limits
-from wcp.common.errors import InputError
-from wcp.common.progress import log
+from wcp.common import InputError, limits, log
 from wcp.io.cells import spell
 from wcp.io.labels import distinct_labels, is_unlabeled, label_key
 from wcp.targets.base import UNLABELED, Target
 from wcp.targets.class_mix import estimate_class_mix
+
+_NO_MARK = "pass unlabeled=None."
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Classes(Target):
     """A label is coded as its place in `classes`, and one that is not there as their number."""
 
     kind = "classes"
+    column: str | None
     classes: np.ndarray
 
     @classmethod
@@ -76,7 +77,8 @@ def _classes_in(labels: np.ndarray, mark: Any) -> np.ndarray:
     for place in np.argsort(-counts, kind="stable"):
         if (key := keys[place]) is not None:
             spellings.setdefault(key, []).append(values[place])
-    _mention_minus_one(labels, mark)
+    if mark == UNLABELED:
+        _mention_minus_one(labels)
     _check_classes([group[0] for group in spellings.values()], int((places >= 0).sum()), mark)
     for group in spellings.values():
         if len(group) > 1:
@@ -88,22 +90,17 @@ def _classes_in(labels: np.ndarray, mark: Any) -> np.ndarray:
     return np.array(chosen, dtype=object if textual and labels.dtype == object else None)
 
 
-def _mention_minus_one(labels: np.ndarray, mark: Any) -> None:
+def _mention_minus_one(labels: np.ndarray) -> None:
     """Beside blanks, or in a minority, −1 may well be a class that is about to be lost."""
-    if mark == UNLABELED:
-        blank = int(is_unlabeled(labels, None).sum())
-        marked = int(is_unlabeled(labels, mark).sum()) - blank
-        if marked and (blank or 2 * marked <= len(labels)):
-            log.warning(
-                f"Took {marked} rows marked -1 as unlabeled. If -1 is a class, pass unlabeled=None."
-            )
+    blank = int(is_unlabeled(labels, None).sum())
+    marked = int(is_unlabeled(labels, UNLABELED).sum()) - blank
+    if marked and (blank or 2 * marked <= len(labels)):
+        log.warning(f"Took {marked} rows marked -1 as unlabeled. If -1 is a class, {_NO_MARK}")
 
 
 def _check_classes(classes: list[Any], labels: int, mark: Any) -> None:
     if not classes:
-        raise InputError(
-            "No row has a label. Label a few of each class; `wcp suggest` picks which."
-        )
+        raise InputError("No row has a label. Label a few of each class; `wcp suggest` picks them.")
     numbers = pd.to_numeric(pd.Series(classes, dtype=object), errors="coerce").to_numpy(float)
     fractional = not np.isnan(numbers).any() and (numbers != numbers.round()).any()
     typed = isinstance(classes[0], str)
@@ -113,19 +110,15 @@ def _check_classes(classes: list[Any], labels: int, mark: Any) -> None:
         raise InputError("Unknown label type: the labels are continuous, and wcp predicts classes.")
     limits.refuse_beyond(limits.CLASSES, len(classes), "classes", "Is the target the right column?")
     if len(classes) == 1:
-        marked = f" If {mark} is a class too, pass unlabeled=None." if mark == UNLABELED else ""
-        raise InputError(
-            f"The labels hold only one class, {spell(classes[0])!r}; two are needed.{marked}"
-        )
+        marked = f" If {mark} is a class too, {_NO_MARK}" if mark == UNLABELED else ""
+        raise InputError(f"The labels hold only one class, {spell(classes[0])!r}.{marked}")
 
 
 def draw_labels(codes: np.ndarray, count: int, seed: int, equally: bool = True) -> np.ndarray:
     """The rows that keep their label in an experiment: equally many per class, or in proportion."""
     sizes = np.bincount(codes[codes >= 0])
     if not len(sizes) <= count <= sizes.sum():
-        raise InputError(
-            f"Cannot keep {count} labels: there are {sizes.sum()} of them, in {len(sizes)} classes."
-        )
+        raise InputError(f"Cannot keep {count} of {sizes.sum()} labels in {len(sizes)} classes.")
     shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(codes >= 0))
     rank = pd.Series(codes[shuffled]).groupby(codes[shuffled]).cumcount().to_numpy()
     # Deal the rows in the order in which their class is next due; every class is due at once.

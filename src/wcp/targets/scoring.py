@@ -4,11 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from wcp.common.errors import InputError
+from wcp.common import InputError
 from wcp.io.cells import spell
 from wcp.io.labels import label_key
 from wcp.targets.base import UNLABELED
 from wcp.targets.classes import Classes
+
+Scores = dict[str, Any]
 
 
 def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10) -> float:
@@ -17,25 +19,20 @@ def calibration_error(confidence: np.ndarray, right: np.ndarray, bins: int = 10)
     return float(np.abs(np.bincount(places, confidence - right)).sum() / len(confidence))
 
 
-def score(probabilities: np.ndarray, labels: Any, target: Classes, mark: Any) -> dict[str, Any]:
+def score(probabilities: np.ndarray, labels: Any, classes: np.ndarray, mark: Any) -> Scores:
     """Results on the rows with a label and a prediction. A class the model lacks is an error."""
-    codes, classes = target.encode(labels, mark), target.classes
+    codes = Classes(None, classes).encode(labels, mark)
     scored = (codes != UNLABELED) & ~np.isnan(probabilities[:, 0])
     if not scored.any():
         raise InputError("No row has a label to compare the predictions with.")
     labels, codes, probabilities = np.asarray(labels)[scored], codes[scored], probabilities[scored]
     if (codes == len(classes)).all():
-        raise InputError(
-            f"None of the labels, such as {spell(labels[0])!r}, is one of the model's classes, "
-            f"such as {spell(classes[0])!r}."
-        )
+        theirs, ours = spell(labels[0]), spell(classes[0])
+        raise InputError(f"None of the labels, such as {theirs!r}, is a class, such as {ours!r}.")
     strangers = {label_key(label): spell(label) for label in labels[codes == len(classes)]}
     every = np.array([*classes, *strangers.values()], dtype=object)
-    codes, guesses, size = (
-        Classes(None, every).encode(labels, mark),
-        probabilities.argmax(1),
-        len(every),
-    )
+    codes = Classes(None, every).encode(labels, mark)
+    guesses, size = probabilities.argmax(1), len(every)
 
     confusion = np.bincount(codes * size + guesses, minlength=size * size).reshape(size, size)
     hits, given, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
