@@ -1,3 +1,4 @@
+from . import methods as methods, perturb as perturb
 from .common import InputError as InputError, TrainingError as TrainingError
 from .estimators import WCPClassifier as WCPClassifier, load as load
 from .io.sources import read as read

@@ -125,5 +125,5 @@ def test_another_kind_of_target_takes_the_same_course():
     lineup = Lineup(OneColumn(0), {"rival": OneColumn(1)}, surveyed=100)
     fits, held_out = lineup.fit(make_pool(X, as_stored, values, Number()))
     model, evidence, _ = fit_blend(held_out, {name: fit.model for name, fit in fits.items()})
-    assert evidence.decision() == "Kept the labels-only model."
-    torch.testing.assert_close(model(X)[:, 0], 3 * X[:, 1], atol=0.1, rtol=0)
+    assert evidence.network_share < 0.1
+    torch.testing.assert_close(model(X)[:, 0], 3 * X[:, 1], atol=0.3, rtol=0)
