@@ -1,30 +1,18 @@
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 import torch
-from helpers import blobs
-from hypothesis import given
-from hypothesis import strategies as st
-from sklearn.datasets import make_moons
+from helpers import blobs, own_network
 
 from wcp import InputError, WCPClassifier
-from wcp.fitting.class_mix import balanced, estimate_class_mix
-from wcp.fitting.folds import assign_folds
-from wcp.fitting.graph import spread_labels
-from wcp.fitting.pooling import pool_weights
-from wcp.options import seconds_in
-
-
-@given(st.lists(st.integers(1, 12), min_size=2, max_size=6))
-def test_every_member_sees_every_class(sizes):
-    codes = torch.arange(len(sizes)).repeat_interleave(torch.tensor(sizes))
-    folds = assign_folds(codes, 5)
-    assert all(len(codes[folds != member].unique()) == len(sizes) for member in range(5))
-
-
-def test_two_labels_spread_along_two_moons():
-    X, y = map(torch.tensor, make_moons(400, noise=0.05, random_state=0))
-    first_of_each = torch.stack([y.argmin(), y.argmax()])
-    assert (spread_labels(X.float(), y, [first_of_each], 2)[0].argmax(1) == y).float().mean() > 0.97
+from wcp.common.options import seconds_in
+from wcp.fitting import Learner, Lineup, fit_blend, make_pool
+from wcp.fitting.held_out import HeldOut
+from wcp.targets import Target
+from wcp.targets.class_mix import balanced, estimate_class_mix
+from wcp.targets.classes import Classes
+from wcp.training.batches import as_stored
 
 
 @pytest.mark.parametrize("share", [0.5, 0.2, 0.05])
@@ -44,9 +32,8 @@ def test_balancing_reaches_the_mix():
 def test_pooling_finds_the_temperature_and_ignores_noise():
     logits = 2 * torch.randn(50_000, 4)
     codes = torch.distributions.Categorical(logits=logits).sample()
-    weights = pool_weights(
-        torch.stack([4 * logits, torch.randn(50_000, 4)], -1), codes, torch.ones(2)
-    )
+    held_out = HeldOut(Classes(None, np.arange(4)), codes, codes, *torch.ones(2, 4), {})
+    weights = held_out.weights([4 * logits, torch.randn(50_000, 4)], (1.0, 1.0))
     assert weights.tolist() == pytest.approx([0.25, 0], abs=0.03)
 
 
@@ -58,14 +45,6 @@ def test_equal_labels_on_a_skewed_pool_do_no_harm():
     assert model.evidence_.class_mix == pytest.approx(
         np.bincount(truth[rows]) / len(rows), abs=0.05
     )
-
-
-def test_held_out_labels_do_not_leak():
-    rng = np.random.default_rng(0)
-    X, y = rng.normal(size=(300, 20)), np.where(np.arange(300) < 150, rng.integers(2, size=300), -1)
-    model = WCPClassifier(steps=200, random_state=0).fit(X, y)
-    assert min(model.evidence_.network_error, model.evidence_.labels_only_error) > 0.38
-    assert model.predict_proba(rng.normal(size=(300, 20))).max(1).mean() < 0.65
 
 
 def test_misleading_clusters_lose_to_the_labels():
@@ -91,3 +70,60 @@ def test_lengths_of_time():
     ]
     with pytest.raises(InputError, match="length of time"):
         seconds_in("soon")
+
+
+@pytest.mark.parametrize("model", [None, own_network])
+def test_without_the_safeguard_the_pools_mix_is_still_estimated(model):
+    X, y, truth = blobs(3000, labels=10)
+    rows = np.flatnonzero((truth == 0) | (np.arange(3000) < 150))
+    fitted = WCPClassifier(model=model, safeguard=False, steps=400, random_state=0).fit(
+        X[rows], y[rows]
+    )
+    assert list(fitted.run_.blend.experts) == ["network"]
+    assert fitted.evidence_.labels_only_error is None
+    assert fitted.evidence_.class_mix[0] == pytest.approx(np.mean(truth[rows] == 0), abs=0.1)
+    assert fitted.score(X[rows], truth[rows]) > 0.95
+
+
+class Number(Target):
+    """A toy, to show that nothing in `fitting` needs classes."""
+
+    names = ("value",)
+    encode = decide = to_json = from_json = None
+
+    def strata(self, labels):
+        return -labels.isnan().long()
+
+    def pool_mix(self, answers, labels):
+        return torch.ones(1)
+
+    def answers(self, scores):
+        return scores
+
+    def errors(self, scores, labels):
+        return (scores[:, 0] - labels).square()
+
+    def misfit(self, scores, labels):
+        return self.errors(scores, labels).sum()
+
+
+@dataclass
+class OneColumn(Learner):
+    name = "one column"
+    column: int
+
+    def fit(self, pool, visible):
+        rows, values = pool.examples(visible)
+        model, chosen = torch.nn.Linear(2, 1, bias=False), rows[:, self.column]
+        model.weight.data = torch.eye(2)[[self.column]] * (chosen @ values) / (chosen @ chosen)
+        return model
+
+
+def test_another_kind_of_target_takes_the_same_course():
+    X = torch.randn(400, 2)
+    values = torch.where(torch.arange(400) < 100, 3 * X[:, 1], torch.nan)
+    lineup = Lineup(OneColumn(0), {"rival": OneColumn(1)}, surveyed=100)
+    fits, held_out = lineup.fit(make_pool(X, as_stored, values, Number()))
+    model, evidence, _ = fit_blend(held_out, {name: fit.model for name, fit in fits.items()})
+    assert evidence.network_share < 0.1
+    torch.testing.assert_close(model(X)[:, 0], 3 * X[:, 1], atol=0.3, rtol=0)

@@ -6,14 +6,16 @@ import logging
 import os
 import signal
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import typer
 
-from wcp.cli import demo, evaluate, export, predict, reproduce, suggest, train
-from wcp.cli.terminal import Notices, say
-from wcp.errors import TrainingError
-from wcp.progress import log, progress_bar
+from wcp.cli.terminal import Notices, print_line
+from wcp.common import TrainingError, log, progress_bar
+
+# Each is the function of that name, in the file of that name.
+COMMANDS = ("demo", "train", "predict", "evaluate", "suggest", "export", "reproduce")
 
 app = typer.Typer(
     help="Learn from a few labels and a pile of unlabeled data.",
@@ -23,16 +25,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (
-    demo.demo,
-    train.train,
-    predict.predict,
-    evaluate.evaluate,
-    suggest.suggest,
-    export.export,
-    reproduce.reproduce,
-):
-    app.command()(command)
+for name in COMMANDS:
+    app.command()(getattr(import_module(f"wcp.cli.{name}"), name))
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -49,7 +43,7 @@ def main(arguments: list[str] | None = None) -> None:
     except (ValueError, OSError, TrainingError, MemoryError) as error:
         if os.environ.get("WCP_TRACEBACK"):
             raise
-        say("Error: " + (" ".join(str(error).split()) or type(error).__name__), error=True)
+        print_line("Error: " + (" ".join(str(error).split()) or type(error).__name__), error=True)
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)

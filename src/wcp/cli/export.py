@@ -1,31 +1,27 @@
 """wcp export"""
 
 from pathlib import Path
-from typing import Annotated
 
-import typer
+from typer import Option
 
-from wcp.cli import terminal
-from wcp.cli.terminal import say
-from wcp.run_files import require_finished
+from wcp.cli.terminal import Model, Overwrite, Run, print_line
+from wcp.io.files import require_free
+from wcp.io.run_files import require_finished
 
 
 def export(
-    run: terminal.Run,
-    out: Annotated[Path, typer.Option(help="The .onnx file to write.")],
-    overwrite: terminal.Overwrite = False,
-    model: terminal.Model = None,
+    run: Run,
+    out: Path = Option(help="The .onnx file to write."),
+    overwrite: Overwrite = False,
+    model: Model = None,
 ) -> None:
-    """Write a run as ONNX.
-
-    A description of its inputs goes beside it.
-    """
+    """Write a run as ONNX. A description of its inputs goes beside it."""
     require_finished(run)
-    terminal.claim(out, overwrite)
+    require_free(out, overwrite)
     from wcp import load
-    from wcp.export import companion_files
+    from wcp.run.export import companion_files
 
     for path in companion_files(out):
-        terminal.claim(path, overwrite)
+        require_free(path, overwrite)
     load(run, model).export(out)
-    say(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")
+    print_line(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")

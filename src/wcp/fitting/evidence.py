@@ -5,10 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Evidence:
-    """Errors on labels that were held out, weighted to the pool's estimated class mix.
-
-    They are None where no label could be held out, or no labels-only model was trained.
-    """
+    """Errors on labels that were held out, weighted to the pool's mix; None where unmeasured."""
 
     held_out: int
     network_error: float | None
@@ -21,22 +18,19 @@ class Evidence:
     def verdict(self) -> str:
         """Whether the unlabeled data helped, and how sure that is, in plain words."""
         if self.network_error is None:
-            return (
-                "No label could be held out, so the error is unknown. Label two or more per class."
-            )
+            return "No label could be held out, so the error is unknown. Label two of each class."
         measured = f"{self.network_error:.1%} error on {self.held_out} held-out labels"
         if self.labels_only_error is None or self.gain_standard_error is None:
-            return f"The network made {measured}; nothing was trained to compare it with."
+            return f"The network made {measured}; it was not compared with another model."
         gain, margin = self.labels_only_error - self.network_error, 2 * self.gain_standard_error
         subject = "unlabeled data" if self.used_unlabeled else "network"
         if abs(gain) > margin:
             answer = f"The {subject} helped" if gain > 0 else f"The {subject} did not help"
         else:
             answer = f"It is too close to tell whether the {subject} helped"
-        return (
-            f"{answer}: {measured}, against {self.labels_only_error:.1%} from the labels alone "
-            f"(a gain of {100 * gain:.1f} ± {100 * margin:.1f} points, at 95%)."
-        )
+        size = f"a gain of {100 * gain:.1f} ± {100 * margin:.1f} points, at 95%"
+        rival = f"{self.labels_only_error:.1%} from the labels alone"
+        return f"{answer}: {measured}, against {rival} ({size})."
 
     def decision(self) -> str:
         """Which model predicts."""

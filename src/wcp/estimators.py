@@ -1,0 +1,288 @@
+"""The scikit-learn estimator."""
+
+import hashlib
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from wcp.common import InputError, log, progress_bar
+from wcp.common.options import CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
+from wcp.common.plugins import look_up
+from wcp.fitting import BLEND, NETWORK, Pool, fit_blend, make_pool
+from wcp.io.examples import Examples, as_examples, stacked
+from wcp.io.labels import as_labels, is_unlabeled
+from wcp.io.run_files import is_finished
+from wcp.learners import Learner
+from wcp.learners.job import Job
+from wcp.learners.lineups import lineup_for
+from wcp.methods import METHODS
+from wcp.modalities import Modality, Request, fit_modality
+from wcp.networks import OwnModel
+from wcp.run.export import export_onnx
+from wcp.run.model import Run
+from wcp.run.store import read_run, write_run
+from wcp.run.suggestions import Lens
+from wcp.targets import UNLABELED, Classes
+from wcp.targets.scoring import Scores, score
+from wcp.training import ranks
+from wcp.training.checkpoints import Checkpoints
+from wcp.training.runtime import Runtime
+
+PathLike = str | os.PathLike[str]
+# Parameters that describe this machine or this process, not the model.
+_LOCAL = ("device", "compile", "checkpoints", "checkpoint_every", "verbose")
+# Those that a loaded run takes over. Others may name code, and are only a record.
+_RESTORED = ("steps", "time", "encoder", "finetune", "flip", "ignore", "unlabeled", "safeguard")
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class WCPClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier that learns from unlabeled rows too: tables, arrays, texts or images.
+
+    In `y`, None, NaN, "" and `unlabeled` mark the rows that have no label.
+
+    Args:
+        method: A name from `wcp.methods.METHODS`, or "module:Class". By default "wcp", or
+            "wcp_match" for images learnt from scratch.
+        search: How WCP or VAT finds its additive perturbations; see `WCPLoss`.
+        mask: How WCP finds the connections to drop; naming one turns DropConnect on.
+        settings: Other arguments of the method, such as `{"epsilon": wcp.Relative(0.1)}`.
+        steps: Training steps. By default they grow with the number of rows.
+        time: A budget for the whole fit in place of `steps`: seconds, or a text such as "5m".
+        model: Your own network: a module, which is copied, or a function of one input's shape
+            and the number of classes that makes one.
+        learners: More labels-only learners to blend; see `wcp.learners.Learner`.
+        encoder: A Hub name or folder for texts or photos, or "none" to learn images from scratch.
+        finetune: Whether to train the encoder itself.
+        flip: Whether a mirrored image keeps its class.
+        ignore: Columns to leave out.
+        unlabeled: The mark of an unlabeled row. Pass None if −1 is a class.
+        safeguard: Whether to blend with a labels-only model, as held-out labels support.
+        device: "cpu", "cuda" or "mps". By default, the fastest there is.
+        compile: Whether to compile the training step. By default, only where that pays.
+        checkpoints: A folder in which to keep the fit's state, and from which to resume it.
+        checkpoint_every: Seconds between checkpoints.
+        verbose: Whether to show a progress bar.
+        random_state: The seed.
+
+    Attributes:
+        classes_: The classes, in the labels' own spelling and type.
+        n_unlabeled_: How many rows were taken as unlabeled.
+        n_iter_: The steps that were trained.
+        evidence_: Whether the unlabeled data helped; see `evidence_.verdict()`.
+        held_out_: For the labels that were held out, by row, the probabilities that they got.
+        history_: The training loss over time.
+    """
+
+    method: str | None = None
+    search: Any = None
+    mask: Any = None
+    settings: Mapping[str, Any] | None = None
+    steps: int | None = None
+    time: float | str | None = None
+    model: OwnModel | None = None
+    learners: Sequence[Learner] = ()
+    encoder: str | None = None
+    finetune: bool = False
+    flip: bool = False
+    ignore: Collection[str] | str = ()
+    unlabeled: Any = UNLABELED
+    safeguard: bool = True
+    device: str | None = None
+    compile: bool | None = None
+    checkpoints: PathLike | None = None
+    checkpoint_every: float = CHECKPOINT_EVERY
+    verbose: bool = False
+    random_state: Any = None
+
+    # All that a fit leaves is in `run_`, and these only look into it.
+    classes_ = property(attrgetter("run_.target.classes"))
+    n_unlabeled_ = property(attrgetter("run_.unlabeled_rows"))
+    n_iter_ = property(lambda self: int(self.history_[-1]["step"]))
+    evidence_ = property(attrgetter("run_.evidence"))
+    history_ = property(attrgetter("run_.history"))
+
+    @property
+    def held_out_(self) -> pd.DataFrame:
+        if (held_out := self.run_.held_out) is None:
+            return pd.DataFrame(columns=self.classes_)
+        table = pd.DataFrame(held_out.answers(BLEND), held_out.rows.numpy(), self.classes_)
+        return table.sort_index()
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.run_.modality.names) or self.run_.modality.shape[0]
+
+    @property
+    def feature_names_in_(self) -> np.ndarray:
+        if not self.run_.modality.named:
+            raise AttributeError("The columns of X had no names.")
+        return np.array(self.run_.modality.names, dtype=object)
+
+    def fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> "WCPClassifier":
+        """Learn from `X`, whose labels `y` may be mostly missing, and from `X_unlabeled`."""
+        job = self._job()
+        examples = as_examples(X)
+        labels = as_labels(y, len(examples))
+        target = Classes.fit(labels, self.unlabeled, getattr(y, "name", None))
+        codes = target.encode(labels, self.unlabeled)
+        if X_unlabeled is not None:
+            examples = stacked(examples, as_examples(X_unlabeled))
+            codes = np.pad(codes, (0, len(examples) - len(codes)), constant_values=UNLABELED)
+
+        with progress_bar(self.verbose), job.runtime.seeded(job.seed), torch.enable_grad():
+            modality = self._modality(examples)
+            inputs, rows = modality.encode(examples, job.runtime.device)
+            if len(lost := np.setdiff1d(np.arange(len(target.classes)), codes[rows])):
+                raise InputError(f"No image of the class {target.names[lost[0]]!r} can be read.")
+            job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
+            pool = make_pool(inputs, modality.view(self.flip), torch.tensor(codes[rows]), target)
+            counts = f"{len(pool.labeled):,} labeled rows in {len(target.classes)} classes"
+            log.info(f"{counts}, and {len(pool.unlabeled):,} unlabeled.")
+            self.run_ = self._learn(pool, rows, modality, job)
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Calibrated probabilities in the order of `classes_`; NaN for an unreadable image."""
+        check_is_fitted(self)
+        with progress_bar(self.verbose):
+            return self.run_.answers(as_examples(X), Runtime.pick(self.device).device)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest class of each row; None for an unreadable image."""
+        return self.decide(self.predict_proba(X))
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """What `predict` gives for these `probabilities`."""
+        return self.run_.target.decide(probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Accuracy on the rows that have a label."""
+        probabilities = self.predict_proba(X)
+        codes = self.run_.target.encode(as_labels(y, len(probabilities)), self.unlabeled)
+        right = (probabilities.argmax(1) == codes) & ~np.isnan(probabilities[:, 0])
+        weights = np.where(codes == UNLABELED, 0, 1.0 if sample_weight is None else sample_weight)
+        return float(np.average(right, weights=weights)) if weights.any() else np.nan
+
+    def evaluate(self, X: Any, y: Any) -> Scores:
+        """Results overall and per class, as `wcp evaluate --json` prints them."""
+        answers = self.predict_proba(X)
+        return score(answers, as_labels(y, len(answers)), self.classes_, self.unlabeled)
+
+    def suggest(self, X: Any, y: Any = None, count: int = SUGGESTIONS) -> np.ndarray:
+        """The places of the `count` unlabeled rows most worth labeling, best first.
+
+        Before `fit`, it picks a first batch that covers the data.
+        """
+        examples = as_examples(X)
+        labels = np.full(len(examples), None) if y is None else as_labels(y, len(examples))
+        runtime, run = Runtime.pick(self.device), getattr(self, "run_", None)
+        with progress_bar(self.verbose), runtime.seeded(self._seed()):
+            modality = run.modality if run else self._modality(examples)
+            inputs, rows = modality.encode(examples, runtime.device)
+            lens = Lens(inputs, modality.view(), runtime.device, run)
+            return rows[lens.pick(is_unlabeled(labels[rows], self.unlabeled), count)]
+
+    def save(self, folder: PathLike, overwrite: bool = False) -> None:
+        """Write the model as safetensors and JSON, for `wcp.load` and the command."""
+        check_is_fitted(self)
+        if is_finished(Path(folder)) and not overwrite:
+            raise FileExistsError(f"{folder} already holds a run. Pass overwrite=True.")
+        write_run(Path(folder), self.run_, self._portable_params())
+
+    def report(self, path: PathLike, X: Any, y: Any, test: tuple | None = None) -> Scores | None:
+        """Write a page about the fit on `X` and `y`, and return its scores, on `test` if given."""
+        from wcp.run.report import write_report
+
+        check_is_fitted(self)
+        examples, runtime = as_examples(X), Runtime.pick(self.device)
+        codes = self.run_.target.encode(as_labels(y, len(examples)), self.unlabeled)
+        tested = None if test is None else self.evaluate(*test)
+        return write_report(Path(path), self.run_, examples, codes, tested, runtime)
+
+    def export(self, path: PathLike) -> None:
+        """Write the model as ONNX, with a description of its inputs beside it."""
+        check_is_fitted(self)
+        export_onnx(self.run_, Path(path))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        return tags
+
+    def _job(self) -> Job:
+        if self.steps is not None and (self.time is not None or not self.steps >= 1):
+            raise InputError("Give either a number of steps, one or more, or a time.")
+        if self.model is not None and self.finetune:
+            raise InputError("Give either your own model or an encoder to fine-tune.")
+        if self.method is not None:
+            look_up("method", self.method, METHODS)
+        chosen = {"search": self.search, "mask": self.mask, **(self.settings or {})}
+        job = Job(Runtime.pick(self.device, self.compile), self._seed(), self.method, self.steps)
+        job.settings = {name: value for name, value in chosen.items() if value is not None}
+        job.deadline = None if self.time is None else monotonic() + seconds_in(self.time)
+        return replace(job, safeguard=self.safeguard, model=self.model, learners=self.learners)
+
+    def _seed(self) -> int:
+        # A fit can only be resumed under the seed that it was started with.
+        state = 0 if self.random_state is None and self.checkpoints else self.random_state
+        return ranks.agreed(int(check_random_state(state).randint(2**31 - 1)))
+
+    def _modality(self, examples: Examples) -> Modality:
+        ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
+        own_model = self.model is not None
+        return fit_modality(Request(examples, ignore, self.encoder, self.finetune, own_model))
+
+    def _learn(self, pool: Pool, rows: np.ndarray, modality: Modality, job: Job) -> Run:
+        """`rows` are the pool's places in the user's data."""
+        if self.checkpoints is not None:
+            identity = self._portable_params() | {"random_state": job.seed}
+            identity |= {"data": _digest(pool.inputs), "labels": _digest(pool.labels)}
+            job.checkpoints = Checkpoints(Path(self.checkpoints), identity, self.checkpoint_every)
+            job.folds = _digest(torch.cat([fold.hidden for fold in pool.folds]))
+        fits, held_out = lineup_for(pool, modality, job).fit(pool)
+        blended = fits if self.safeguard else {NETWORK: fits[NETWORK]}
+        models = {name: fit.model for name, fit in blended.items() if fit.model is not None}
+        model, evidence, held_out = fit_blend(held_out, models)
+
+        unlabeled = len(pool.unlabeled)
+        used = unlabeled > 0 and self.method not in ("supervised", "adversarial")
+        evidence = replace(evidence, used_unlabeled=used)
+        held_out = replace(held_out, rows=torch.from_numpy(rows)[held_out.rows])
+        designs, history = {n: fits[n].design for n in model.experts}, fits[NETWORK].history
+        return Run(modality, pool.target, model, designs, evidence, held_out, history, unlabeled)
+
+    def _portable_params(self) -> dict[str, Any]:
+        params = {k: value for k, value in self.get_params(False).items() if k not in _LOCAL}
+        params["learners"] = [learner.name for learner in self.learners]
+        if not isinstance(self.model, str | None):
+            params["model"] = getattr(self.model, "__name__", type(self.model).__name__)
+        if isinstance(self.random_state, np.random.RandomState):
+            params["random_state"] = None
+        return params
+
+
+def load(
+    folder: PathLike, model: OwnModel | None = None, learners: Sequence[Learner] = ()
+) -> WCPClassifier:
+    """The classifier saved in `folder`. It needs your own `model` or `learners` again."""
+    run, stored = read_run(Path(folder), model, learners)
+    parameters = {name: stored[name] for name in (*_RESTORED, "random_state") if name in stored}
+    classifier = WCPClassifier(model=model, learners=learners, **parameters)
+    classifier.run_ = run
+    return classifier
+
+
+def _digest(tensor: torch.Tensor) -> str:
+    return hashlib.sha256(tensor.contiguous().numpy().data).hexdigest()

@@ -1,0 +1,75 @@
+"""What a cell means, however it is spelled: some text, a category, or nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wcp.common import InputError, log
+
+TEXT = pd.StringDtype("pyarrow")
+
+_MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n")
+_MISSING_MARKS = (*_MISSING_WORDS, "", "?", "-", "--", "—", "–", ".")
+_TRUTH = {"yes": "true", "no": "false"}
+# A column stays numbers or dates with up to this share of stray words in it.
+STRAY_SHARE = 0.1
+
+
+def is_missing_mark(cell: str) -> bool:
+    return cell.strip().lower() in _MISSING_MARKS
+
+
+def spell(value: Any) -> str:
+    """A value as it would be typed: whole numbers have no ".0"."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def as_text(column: pd.Series) -> pd.Series:
+    """Trimmed strings, with blanks missing."""
+    if not isinstance(column.dtype, pd.StringDtype):
+        column = column.astype(object).map(spell, na_action="ignore")
+    text = column.astype(TEXT).str.rstrip("\0").str.strip()  # fixed-width exports pad with NUL
+    return text.mask(text == "")
+
+
+def present(column: pd.Series) -> pd.Series:
+    """`as_text`, with marks such as "NA" and "?" missing too."""
+    text = as_text(column)
+    if not text.str.isascii().all():
+        text = text.str.normalize("NFKC")  # full-width digits and letters are plain ones
+    return text.mask(text.str.lower().isin(_MISSING_MARKS))
+
+
+def sample(column: pd.Series, size: int = 1000) -> pd.Series:
+    """Cells that are not missing, from all along the column."""
+    places = np.flatnonzero(column.notna())
+    return column.iloc[places[:: max(1, len(places) // size)]]
+
+
+def category_keys(column: pd.Series) -> pd.Series:
+    """The same key for cells that differ in case, spacing or a full stop; "" if missing."""
+
+    def keys(distinct: pd.Series) -> pd.Series:
+        lower = present(distinct).str.lower().str.replace(r"\s+", " ", regex=True)
+        return lower.str.removesuffix(".").replace(_TRUTH).fillna("")
+
+    return by_distinct(as_text(column), keys)
+
+
+def by_distinct(text: pd.Series, read: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """`read(text)`, working on each spelling only once."""
+    places, distinct = pd.factorize(text, use_na_sentinel=False)
+    return read(pd.Series(distinct)).take(places).set_axis(text.index)
+
+
+def report_strays(text: pd.Series, understood: pd.Series, kind: str) -> None:
+    strays = text[text.notna() & ~understood]
+    if len(strays) > max(1, text.count() / 2):
+        raise InputError(f"Column {text.name!r} should hold {kind}, but has {strays.iloc[0]!r}.")
+    if len(strays):
+        found = f"{len(strays)} other cell(s), such as {strays.iloc[0]!r},"
+        log.warning(f"Column {text.name!r} holds {kind}; {found} count as missing.")

@@ -1,0 +1,168 @@
+"""What every kind of input is: fitted once, and from then on a function of one row."""
+
+import os
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from wcp.common import InputError, limits, log
+from wcp.io.examples import LONE_COLUMN, Examples, aligned, as_table, is_named, pixel_levels
+from wcp.modalities import defaults
+from wcp.modalities.augment import noisy_rows
+from wcp.modalities.column import Column
+from wcp.modalities.column_kinds import Kind, column_kinds
+from wcp.networks import MOST_TOKENS, EncoderName, ImageEncoder, load_encoder
+from wcp.training.batches import View
+from wcp.training.recipe import Recipe
+
+FROM_SCRATCH = "none"
+Inputs = tuple[Tensor, dict[int, str]]  # one a row, and why any row's image could not be read
+
+
+@dataclass
+class Request:
+    """The examples to fit a modality to, and what the user asked for."""
+
+    examples: Examples
+    ignore: Collection[str] = ()
+    encoder: str | None = None
+    finetune: bool = False
+    own_model: bool = False
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        return as_table(self.examples, pixel_levels(self.examples))
+
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        limits.refuse_beyond(limits.COLUMNS, self.table.shape[1], "columns")
+        return column_kinds(self.table, list(map(str, self.ignore)), is_named(self.examples))
+
+    @cached_property
+    def encoders(self) -> dict[str, EncoderName]:
+        """One for each kind of column that needs it."""
+        needed, chosen = set(self.kinds.values()) & set(defaults.ENCODERS), {}
+        if self.encoder == FROM_SCRATCH and needed:
+            raise InputError("Text needs a pretrained encoder; only images can do without.")
+        if self.encoder and self.encoder != FROM_SCRATCH:
+            name = EncoderName.resolve(str(self.encoder))
+            if name.kind not in needed:
+                raise InputError(f"{self.encoder} encodes {name.kind}s, and the data has none.")
+            chosen[name.kind] = name
+        return {k: chosen.get(k) or EncoderName.resolve(defaults.ENCODERS[k]) for k in needed}
+
+    def first(self, *kinds: str) -> str | None:
+        return next((name for name, kind in self.kinds.items() if kind in kinds), None)
+
+    def alone(self, name: str, encoder: EncoderName | None = None) -> list[Column]:
+        if others := [other for other in self.kinds if other != name]:
+            log.warning(f"Learning from {name!r} alone; set aside {others}.")
+        return [Column(name, self.kinds[name], encoder=encoder)]
+
+
+class Port(NamedTuple):
+    """An input of an exported model. The `stage`s' outputs, side by side, are the blend's input."""
+
+    name: str
+    example: Tensor
+    facts: dict[str, Any]  # for whoever has to fill it
+    stage: nn.Module = nn.Identity()
+    tokenizer: str | None = None  # a file's content
+
+    @classmethod
+    def of_pixels(cls, column: Column, shape: Sequence[int]) -> "Port":
+        rule = "Rows, columns, channels. Upright, then cut and scaled by ImageOps.fit."
+        return cls("pixels", torch.zeros(2, *shape).byte(), {"column": column.name, "rule": rule})
+
+    @classmethod
+    def of_encoder(cls, column: Column) -> "Port":
+        encoder = load_encoder(column.encoder)
+        if isinstance(encoder, ImageEncoder):
+            return cls.of_pixels(column, encoder.shape)
+        example = encoder.tokenize(["An example sentence.", "Another."]).long()
+        facts = {"column": column.name, "shape": ["batch", f"up to {MOST_TOKENS}"]}
+        return cls("tokens", example, facts, tokenizer=encoder.portable_tokenizer())
+
+
+@dataclass
+class Modality:
+    """Write `fit`, `read` and `ports`. The rest suits vectors unless it is overridden."""
+
+    kind: ClassVar[str]
+    names: list[str] = field(default_factory=list)  # of all the examples' columns, or their places
+    named: bool = False
+    columns: list[Column] = field(default_factory=list)  # those that are used
+    shape: list[int] = field(default_factory=list)  # of one stored image or array
+    levels: list[float] | None = None
+
+    @classmethod
+    def fit(cls, request: Request) -> Self | None:
+        """None if the request is for another modality."""
+        raise NotImplementedError
+
+    def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
+        """They stay on the CPU, whichever `device` does the work."""
+        raise NotImplementedError
+
+    def ports(self) -> Iterator[Port]:
+        raise NotImplementedError
+
+    def view(self, flip: bool = False) -> View:
+        """The function from stored inputs to a model's, plain or augmented."""
+        return noisy_rows
+
+    def network(self, device: torch.device) -> dict[str, Any] | None:
+        """The design of its one network, or None for a committee on vectors."""
+        return None
+
+    def recipe(self, rows: int, device: torch.device) -> Recipe:
+        """How to train one network."""
+        return defaults.scaled(defaults.OWN_MODEL, rows)
+
+    @property
+    def plain_width(self) -> int:
+        """How many features come before the embeddings."""
+        numbers = sum(1 + scale.flags_missing for c in self.columns for scale in c.scales)
+        return numbers + sum(len(c.categories) for c in self.columns)
+
+    @classmethod
+    def of(cls, request: Request, columns: list[Column], shape: Sequence[int] = ()) -> Self:
+        names, levels = list(request.table.columns), pixel_levels(request.examples)
+        return cls(names, is_named(request.examples), columns, list(shape), levels)
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        return cls(**{**fields, "columns": [Column.from_json(c) for c in fields["columns"]]})
+
+    def table(self, examples: Examples) -> pd.DataFrame:
+        """The examples' columns, under the names that they had in training."""
+        table, used = as_table(examples, self.levels), [column.name for column in self.columns]
+        if used == [LONE_COLUMN] and table.shape[1] > 1:
+            # Trained on a plain list or a folder, and now given a table: which column is meant?
+            kinds = column_kinds(table, (), named=True)
+            table = table[[name for name in kinds if kinds[name] == self.columns[0].kind]]
+        if table.shape[1] == len(used) == 1 and LONE_COLUMN in (*table, *used):
+            return table.set_axis(used, axis=1)
+        if self.named and isinstance(getattr(examples, "columns", [0])[0], str):
+            return aligned(table, used)
+        if table.shape[1] != len(self.names):
+            expected = f"WCPClassifier is expecting {len(self.names)} features as input"
+            raise InputError(f"X has {table.shape[1]} features, but {expected}.")
+        return table.set_axis(self.names, axis=1)
+
+    def encode(self, examples: Examples, device: torch.device) -> tuple[Tensor, np.ndarray]:
+        """The stored inputs of the rows that can be read, and those rows' places."""
+        table = self.table(examples)
+        inputs, unreadable = self.read(table, device)
+        for row, reason in unreadable.items():
+            cell = table[next(c.name for c in self.columns if c.kind == "image")][row]
+            name = cell if isinstance(cell, str | os.PathLike) else f"in row {row + 1}"
+            log.warning(f"Skipped the image {name}: {reason}.")
+        rows = np.delete(np.arange(len(table)), list(unreadable))
+        return inputs[rows] if unreadable else inputs, rows

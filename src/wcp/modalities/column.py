@@ -1,0 +1,163 @@
+"""One column's format and scale, fixed at `fit`, and the modules that make features of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor, nn
+
+from wcp.common import InputError
+from wcp.io.cells import category_keys
+from wcp.io.dates import day_comes_first, read_dates
+from wcp.io.numbers import NumberFormat
+from wcp.modalities.column_kinds import Kind
+from wcp.networks import EncoderName
+
+# A changed flag or category counts as much as crossing half of a number's range.
+FLAG = 0.5
+_MOST_CATEGORIES = 100
+_FEWEST_COMPONENTS = 32
+_MOST_SHRINKING = 8.0
+
+
+@dataclass
+class Scale:
+    """x ↦ asinh((x − centre) / spread) / span: linear for usual values, logarithmic in the tails.
+
+    The span makes the range about 1. Unlike a standard deviation, a range leaves columns that
+    share a unit, such as pixels, on one scale, and does not blow up those that seldom change.
+    """
+
+    centre: float
+    spread: float
+    span: float
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> "Scale":
+        known = values[~np.isnan(values)]
+        centre = float(np.quantile(_thinned(known), 0.5, method="lower")) if len(known) else 0.0
+        moves = _thinned(known[known != centre]) - centre
+        flags_missing = len(known) < len(values)
+        if not len(moves):
+            return cls(centre, 1.0, 1.0, flags_missing)
+        spread = 2 * float(np.median(np.abs(moves)))
+        low, high = np.arcsinh(np.quantile(moves, [0.01, 0.99]) / spread)
+        span = float(max(high, 0) - min(low, 0))
+        return cls(centre, spread, span / FLAG if np.ptp(moves) == 0 else span, flags_missing)
+
+
+def _thinned(values: np.ndarray) -> np.ndarray:
+    return values if len(values) <= 10_000 else np.random.default_rng(0).choice(values, 10_000)
+
+
+def keep_components_in_proportion(scales: Sequence[Scale], deviations: np.ndarray) -> None:
+    """Widens the spans in any long run of columns whose `deviations` never rise by much.
+
+    Those are the output of PCA or the like. On one scale each, their many quiet columns would
+    drown the few that matter.
+    """
+    rises = 1 + np.flatnonzero(~(deviations[1:] <= 1.15 * deviations[:-1]))
+    for run in np.split(np.arange(len(scales)), rises):
+        if len(run) >= _FEWEST_COMPONENTS and deviations[run].min() > 0:
+            ratios = np.fmin(deviations[run].max() / deviations[run], _MOST_SHRINKING)
+            for place, ratio in zip(run, ratios.tolist(), strict=True):
+                scales[place].span *= ratio
+
+
+@dataclass
+class Column:
+    name: str
+    kind: Kind
+    scales: list[Scale] = field(default_factory=list)  # one for a number, three for a date
+    categories: list[str] = field(default_factory=list)
+    day_first: bool | None = None
+    encoder: EncoderName | None = None
+    # None in runs of format 1, which find the format of numbers and dates anew in each table.
+    format: NumberFormat | None = field(default_factory=NumberFormat)
+
+    @classmethod
+    def from_json(cls, fields: Mapping[str, Any]) -> Self:
+        parts: dict[str, Any] = {"scales": [Scale(**scale) for scale in fields["scales"]]}
+        for name, kind in (("encoder", EncoderName), ("format", NumberFormat)):
+            parts[name] = fields.get(name) and kind(**fields[name])
+        return cls(**{**fields, **parts})
+
+    def fit(self, values: pd.Series, table_mark: str | None) -> list[float]:
+        """Returns the standard deviation of each number in it."""
+        numbers = np.empty((len(values), 0))
+        if self.kind == "category":
+            keys = category_keys(values)
+            counts = keys.value_counts(sort=False).reindex(keys.unique())
+            self.categories = counts.nlargest(_MOST_CATEGORIES).index.tolist()
+        elif self.kind == "date":
+            self.day_first = day_comes_first(values)
+            numbers = read_dates(values, self.day_first)
+        elif self.kind == "number":
+            self.format, numbers = NumberFormat.fit(values, table_mark)
+            numbers = finite(numbers[:, None], [self.name])
+        self.scales = [Scale.fit(part) for part in numbers.T]
+        return [pd.Series(part).std() for part in numbers.T]
+
+    def formatted_like(self, values: pd.Series, table_mark: str | None) -> Self:
+        """A column of format 1, with the format that `values` show or that suits its scale."""
+        if self.kind == "date":
+            return replace(self, day_first=day_comes_first(values, self.day_first))
+        centre, marks = self.scales[0].centre, table_mark or ".,"
+        misses = {m: np.nansum(abs(NumberFormat(m).read(values) - centre)) for m in marks}
+        mark = min(misses, key=misses.__getitem__)
+        return replace(self, format=NumberFormat(NumberFormat.fit(values, mark)[0].decimal))
+
+    def numbers(self, values: pd.Series) -> np.ndarray:
+        """The column's values as [row, scale]."""
+        if self.kind == "date":
+            return read_dates(values, self.day_first)
+        assert self.format is not None
+        return finite(self.format.read(values)[:, None], [self.name])
+
+    def codes(self, values: pd.Series) -> np.ndarray:
+        """Places in `categories`, and −1 for one that training never saw."""
+        return pd.Index(self.categories).get_indexer(category_keys(values))
+
+
+def finite(numbers: np.ndarray, names: list[str], first_row: int = 0) -> np.ndarray:
+    if np.isinf(numbers).any():
+        row, column = np.argwhere(np.isinf(numbers))[0]
+        found = f"Column {names[column]!r} has an infinite value in data row {first_row + row + 1}"
+        raise InputError(f"{found}. Replace it with a number, or leave the cell blank.")
+    return numbers
+
+
+class Scaler(nn.Module):
+    """Numbers to their scaled values, and flags for those that are missing."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        super().__init__()
+        scales = [scale for column in columns for scale in column.scales]
+        scaling = [(scale.centre, scale.spread, scale.span) for scale in scales]
+        self.scaling = nn.Buffer(torch.tensor(scaling, dtype=torch.float64).view(-1, 3))
+        self.flagged = nn.Buffer(torch.tensor([s.flags_missing for s in scales]).nonzero()[:, 0])
+
+    def forward(self, numbers: Tensor) -> Tensor:
+        centre, spread, span = self.scaling.T.contiguous()
+        # Centred in float64: timestamps and the like differ only in their last digits.
+        centred = ((numbers - centre) / spread).float().clamp(-1e15, 1e15)
+        missing, size = numbers.isnan(), centred.abs()
+        squashed = centred.sign() * (size + (size * size + 1).sqrt()).log()  # asinh, vectorised
+        flags = [FLAG * missing[:, self.flagged].float()] if len(self.flagged) else []
+        return torch.cat([torch.where(missing, 0, squashed / span.float()), *flags], 1)
+
+
+class OneHot(nn.Module):
+    """The codes of category columns to a flag for each category."""
+
+    def __init__(self, columns: Sequence[Column]) -> None:
+        super().__init__()
+        slots = [(n, code) for n, c in enumerate(columns) for code in range(len(c.categories))]
+        self.slots = nn.Buffer(torch.tensor(slots, dtype=torch.long).view(-1, 2).T.contiguous())
+
+    def forward(self, codes: Tensor) -> Tensor:
+        return FLAG * (codes[:, self.slots[0]] == self.slots[1]).float()

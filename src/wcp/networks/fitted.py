@@ -1,0 +1,46 @@
+"""Fitted modules: their tensors take their shapes from the data, and they live on the CPU."""
+
+import copy
+import inspect
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+class Fitted(nn.Module):
+    """Its buffers are the class's annotated names. Built empty, it takes any shape it loads."""
+
+    def __init__(self, **tensors: Tensor) -> None:
+        super().__init__()
+        for name in inspect.get_annotations(type(self)):
+            self.register_buffer(name, tensors.get(name, torch.empty(0)))
+
+    def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
+        for name in self._buffers:
+            if prefix + name in state:
+                self._buffers[name] = torch.empty_like(state[prefix + name])
+        super()._load_from_state_dict(state, prefix, *rest)
+
+
+def copy_on(device: torch.device, module: Module) -> Module:
+    """`module` itself for the CPU, and a copy elsewhere: what is shared never moves."""
+    return module if device.type == "cpu" else copy.deepcopy(module).to(device)
+
+
+class Network(nn.Module):
+    """`prepare` maps rows to the space in which the `body` was perturbed."""
+
+    def __init__(self, body: nn.Module, prepare: nn.Module | None = None) -> None:
+        super().__init__()
+        self.body, self.prepare = body, prepare or nn.Identity()
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return as_scores(self.body(self.prepare(rows)).float().softmax(-1))
+
+
+def as_scores(probabilities: Tensor) -> Tensor:
+    """Entropy minimisation makes a network sure even when wrong, so its say is capped."""
+    return (probabilities + 0.002).log()

@@ -1,0 +1,130 @@
+"""The page that says how a fit went."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from wcp.common import InputError
+from wcp.fitting import BLEND, NETWORK, HeldOut
+from wcp.io.examples import Examples, take
+from wcp.io.images import decode_all
+from wcp.networks import copy_on
+from wcp.run import pages
+from wcp.run.model import Run
+from wcp.run.suggestions import Lens, probe
+from wcp.targets import UNLABELED, Classes
+from wcp.targets.scoring import Scores, score
+from wcp.training.batches import apply
+from wcp.training.runtime import Runtime
+
+_SAMPLE = 1000
+_COSTLY_SAMPLE = 100  # where each row is a pass through a fine-tuned encoder
+_MAP_POINTS = 600
+_SHOWN = 8
+_MOST_CLASSES_IN_MATRIX = 30
+
+
+def write_report(
+    path: Path, run: Run, examples: Examples, codes: np.ndarray, tested: Scores | None, on: Runtime
+) -> Scores | None:
+    """Write the page, and return the scores that it shows: the `tested` ones, if there are any."""
+    assert isinstance(run.target, Classes)
+    names, known = run.target.names, codes[codes != UNLABELED]
+    if len(known) == 0 or known.max() == len(names):
+        raise InputError("A report needs the X and y that the model was fitted on.")
+    table, scores, doubted = run.modality.table(examples), tested, []
+    if run.held_out is not None and len(rows := run.held_out.rows.numpy()):
+        answers, labels = run.held_out.answers(BLEND), run.held_out.labels.numpy()
+        scores = tested or score(answers, run.target.classes[labels], run.target.classes, None)
+        if rows.max() < len(codes) and np.array_equal(codes[rows], labels):  # the same data
+            doubted = _doubted_labels(table, run.held_out)
+    parts = _survey(run, examples, table, codes, on)
+    parts["curves"] = {key: _curve(run.history, key) for key in ("loss", "rate")}
+    parts |= {"scores": scores, "tested": bool(tested), "mistakes": _commonest_mistakes(scores)}
+    counts = np.bincount(known, minlength=len(names))
+    pages.render("report.html", path, run=run, counts=counts, doubted=doubted, **parts)
+    return scores
+
+
+def _survey(run: Run, X: Examples, table: pd.DataFrame, codes: np.ndarray, on: Runtime) -> dict:
+    """What the model makes of a sample: the predicted mix, the map and the fragile examples."""
+    names, device, costly = run.target.names, on.device, "encoder" in run.designs[NETWORK]
+    with on.seeded("report"):
+        rows = _sample(codes, _COSTLY_SAMPLE if costly else _SAMPLE)
+        inputs, readable = run.modality.encode(take(X, rows), device)
+        rows, lens = rows[readable], Lens(inputs, run.modality.view(), device, run)
+        answers = apply(copy_on(device, run.blend), inputs, lens.view, device).numpy()
+        guesses, given = answers.argmax(1), codes[rows] != UNLABELED
+        unlabeled = np.flatnonzero(~given | given.all())
+        fragile = unlabeled[lens.fragility(unlabeled).argsort(descending=True)[:_SHOWN].tolist()]
+        places = pages.flat_map(lens.coordinates(np.arange(len(rows))[:_MAP_POINTS]).numpy())
+    colours = np.where(given, codes[rows], guesses)
+    return {
+        "predicted_mix": np.bincount(guesses[unlabeled], minlength=len(names)) / len(unlabeled),
+        "sampled": len(unlabeled),
+        # Labeled points come last, so that they are drawn on top.
+        "points": list(zip(*places.T, colours, given, strict=False))[::-1],
+        "fragile": pages.previews(table, rows[fragile], [_top(a, names) for a in answers[fragile]]),
+        "perturbed": _perturbed_image(run, lens, table.iloc[rows[fragile[0]]]),
+    }
+
+
+def _top(probabilities: np.ndarray, names: list[str]) -> str:
+    return f"{names[probabilities.argmax()]}, {probabilities.max():.0%}"
+
+
+def _sample(codes: np.ndarray, size: int) -> np.ndarray:
+    """Some labeled rows, then unlabeled ones."""
+    shuffled = torch.randperm(len(codes)).numpy()
+    unlabeled = shuffled[codes[shuffled] == UNLABELED][:size]
+    labeled = shuffled[codes[shuffled] != UNLABELED][: max(size // 5, size - len(unlabeled))]
+    return np.concatenate([labeled, unlabeled])
+
+
+def _curve(history: list[dict[str, float]], key: str) -> dict[str, Any]:
+    steps, values = np.array([(point["step"], point[key]) for point in history]).T
+    top = values.max() if values.max() > 0 else 1.0
+    return {"top": top, "points": zip(steps / steps[-1], values / top, strict=True)}
+
+
+def _commonest_mistakes(scores: Scores | None) -> list[tuple[str, str, int]] | None:
+    """What stands in for a confusion matrix that is too large to read."""
+    if scores is None or len(scores["classes"]) <= _MOST_CLASSES_IN_MATRIX:
+        return None
+    counts, names = np.array(scores["confusion"]), [item["class"] for item in scores["classes"]]
+    np.fill_diagonal(counts, 0)
+    given, guessed = np.unravel_index(np.argsort(-counts, axis=None)[:15], counts.shape)
+    pairs = zip(given, guessed, strict=True)
+    return [(names[a], names[b], counts[a, b]) for a, b in pairs if counts[a, b]]
+
+
+def _doubted_labels(table: pd.DataFrame, held_out: HeldOut) -> list[dict]:
+    """Labels that a model which never saw them finds far less likely than another class."""
+    answers, codes, names = held_out.answers(BLEND), held_out.labels.numpy(), held_out.target.names
+    odds = answers[np.arange(len(codes)), codes] / answers.max(1)
+    worst = [place for place in odds.argsort()[:_SHOWN] if odds[place] < 0.25]
+    says = [f"labeled {names[codes[p]]}; looks like {_top(answers[p], names)}" for p in worst]
+    return pages.previews(table, held_out.rows.numpy()[worst], says)
+
+
+def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, str]]:
+    """An image, its worst-case change magnified, and their sum, each with a caption."""
+    if [column.kind for column in run.modality.columns] != ["image"]:
+        return []
+    (port,) = run.modality.ports()
+    stages = copy_on(lens.device, port.stage), lens.network.prepare, lens.network.body
+    body = torch.nn.Sequential(*stages)
+    pixels, _ = decode_all([row[run.modality.columns[0].name]], port.example.shape[1:], quiet=True)
+    image = torch.from_numpy(pixels).to(lens.device).permute(0, 3, 1, 2) / 255
+    change = probe().perturbation(body, image).inputs
+    assert change is not None
+    with torch.no_grad():
+        answers = body(torch.cat([image, image + change])).softmax(1).cpu().numpy()
+    before, after = (_top(answer, run.target.names) for answer in answers)
+    magnified = 0.5 + change / (6 * change.std()).clamp_min(1e-12)
+    panels = (255 * torch.cat([image, magnified, image + change]).clamp(0, 1)).round().byte()
+    pictures = map(pages.data_uri, panels.permute(0, 2, 3, 1).cpu().numpy())
+    return list(zip(pictures, (before, "the change, magnified", after), strict=True))

@@ -1,0 +1,108 @@
+"""Which examples are fragile, and which to label next."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wcp.common import InputError, limits
+from wcp.fitting import NETWORK
+from wcp.networks import Network, Projection, copy_on
+from wcp.perturb import Relative, VATLoss
+from wcp.run.model import Run
+from wcp.training.batches import View, apply
+
+# Its radius is smaller than in training, so that only rows near a boundary move.
+probe = partial(VATLoss, Relative(0.1))
+_CANDIDATES = 4000  # the distances among them take 64 MB
+# Need is a row's rank in fragility to this power: the most fragile sixth has over half of it.
+_FOCUS = 4
+_REFRESHED = 64  # gains brought up to date at once; it changes the speed, never the picks
+
+
+@dataclass
+class Lens:
+    """Stored examples as the network of a `run` sees them, or as they are if there is none yet."""
+
+    inputs: Tensor
+    view: View
+    device: torch.device
+    run: Run | None
+
+    @cached_property
+    def network(self) -> Network:
+        network = self.run.blend.experts[NETWORK] if self.run else None
+        assert isinstance(network, Network)
+        return copy_on(self.device, network)
+
+    def fragility(self, rows: np.ndarray) -> Tensor:
+        """How far the worst small change moves each prediction, as a KL divergence."""
+
+        def divergences(batch: Tensor) -> Tensor:
+            return probe().per_example(self.network.body, self.network.prepare(batch))
+
+        return apply(divergences, self.inputs[rows], self.view, self.device)
+
+    def coordinates(self, rows: np.ndarray) -> Tensor:
+        """Points whose distances say how alike the examples are."""
+        if self.run is not None:
+            return apply(self._represent, self.inputs[rows], self.view, self.device)
+        flat = self.inputs[rows].flatten(1).float()
+        return Projection.fit(flat)(flat)
+
+    def _represent(self, batch: Tensor) -> Tensor:
+        heads = [layer for layer in self.network.body.modules() if isinstance(layer, nn.Linear)]
+        if not heads:
+            return self.network.prepare(batch).flatten(1)
+        seen: list[Tensor] = []
+        with heads[-1].register_forward_pre_hook(lambda _, args: seen.append(args[0])):
+            scores = self.network(batch)
+        return seen[-1].flatten(1) if seen else scores
+
+    def pick(self, blank: np.ndarray, count: int) -> np.ndarray:
+        """Greedily, the `blank` rows that bring the most fragile examples nearest to a label.
+
+        Each pick covers its neighbours, so the next goes elsewhere. With no model every example
+        counts alike, and the picks cover the data.
+        """
+        if not 1 <= count <= limits.SUGGESTIONS:
+            raise InputError(f"The count must be between 1 and {limits.SUGGESTIONS:,}.")
+        if not blank.any():
+            raise InputError("Every row has a label already.")
+        rows, most = torch.randperm(len(blank)).numpy(), max(_CANDIDATES, count)
+        unlabeled, labeled = rows[blank[rows]][:most], rows[~blank[rows]][:most]
+        points = self.coordinates(np.concatenate([unlabeled, labeled]))
+        points, anchors = points[: len(unlabeled)], points[len(unlabeled) :]
+        need = torch.ones(len(points))
+        if self.run is not None:
+            need = ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** _FOCUS
+
+        distances = torch.cdist(points, points).square_()
+        gaps = torch.cdist(points, anchors).amin(1).square() if len(anchors) else distances.amax(1)
+        relief = distances.neg_().add_(gaps).clamp_min_(0)  # [candidate, example]
+        return unlabeled[greedy_cover(relief, need, min(count, len(points)))]
+
+
+def greedy_cover(relief: Tensor, need: Tensor, count: int) -> list[int]:
+    """Rows of `relief`, each adding the most to `need` · (the columns' maxima over those taken).
+
+    A row's gain can only fall as others are taken, so only the leaders' are brought up to date.
+    """
+    gains, covered = relief @ need, torch.zeros_like(need)
+    taken = torch.zeros(len(relief), dtype=torch.bool)
+    current = ~taken
+    picks: list[int] = []
+    while len(picks) < count:
+        best = int(gains.masked_fill(taken, -1).argmax())
+        if current[best]:
+            picks.append(best)
+            taken[best] = True
+            covered, current = covered.maximum(relief[best]), taken.clone()
+        else:
+            ranked = gains.masked_fill(current, -1).argsort(descending=True, stable=True)
+            leaders = ranked[:_REFRESHED]
+            gains[leaders] = (relief[leaders] - covered).clamp_min_(0) @ need
+            current[leaders] = True
+    return picks
