@@ -47,6 +47,12 @@ def spread(values, digits=1):
     return f"{statistics.fmean(values):.{digits}f}{deviation}"
 
 
+def standard_error(gaps):
+    """The mean of paired `gaps` ± its standard error."""
+    gaps = [float(gap) for gap in gaps]
+    return f"{statistics.fmean(gaps):+.1f} ± {statistics.stdev(gaps) / len(gaps) ** 0.5:.1f}"
+
+
 def timed(work):
     """The result of `work()` and the seconds that it took."""
     start = time.perf_counter()

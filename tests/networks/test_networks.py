@@ -1,7 +1,10 @@
+import copy
+
 import pytest
 import torch
 from hypothesis import given, strategies as st
 
+from wcp.networks import EncoderName, load_encoder
 from wcp.networks.committee import Committee
 from wcp.networks.projection import Projection, nearest_neighbours
 from wcp.reproduce.networks import cnn13
@@ -35,3 +38,10 @@ def test_neighbours_are_exact(rows, count, seed):
 def test_wide_correlated_data_is_reduced_and_independent_data_is_not():
     assert Projection.fit(torch.randn(2000, 10) @ torch.randn(10, 200)).matrix.shape == (200, 64)
     assert Projection.fit(torch.randn(2000, 200)).matrix.shape[1] > 150
+
+
+def test_a_text_encoder_in_training_masks_its_padding_alike(text_encoder):
+    encoder = copy.deepcopy(load_encoder(EncoderName.resolve(text_encoder)))
+    tokens = encoder.tokenize(["it was good good good", "bad"]).long()
+    expected, encoder.training = encoder(tokens), True  # its dropout stays off
+    torch.testing.assert_close(encoder(tokens), expected)

@@ -182,6 +182,16 @@ def test_another_thread_sees_the_model_as_it_is_in_the_middle_of_a_call(make, to
     assert all(type(module._parameters) is dict for module in model.modules())
 
 
+@pytest.mark.parametrize("training", [True, False])
+def test_cudnn_is_off_only_where_it_has_no_backward_pass(training):
+    model, seen = Wrapped(nn.LSTM(4, 3, batch_first=True), pack=lambda result: result[1][0][0]), []
+    model.train(training).register_forward_hook(
+        lambda *_: seen.append(torch.backends.cudnn.enabled)
+    )
+    VATLoss()(model, torch.randn(9, 6, 4))
+    assert [*seen, torch.backends.cudnn.enabled] == [training, training, True]
+
+
 def test_threads_that_share_a_recurrent_model_get_their_own_gradients():
     model = Wrapped(nn.GRU(4, 3, batch_first=True), pack=lambda result: result[1][0])
     x, weights = torch.randn(9, 6, 4), [*model.parameters()]

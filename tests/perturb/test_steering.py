@@ -9,8 +9,7 @@ import safetensors.torch
 import torch
 import torch.nn.functional as F
 from helpers import kl, small_mlp
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from sklearn.datasets import load_digits
 from torch import nn
 

@@ -38,10 +38,25 @@ def gradient_under_ddp():
     return [parameter.grad for parameter in model.parameters()]
 
 
+def steered_under_ddp():
+    model, rows = fresh_model(), slice(ranks.rank(), None, ranks.count())
+    wrapped = torch.nn.parallel.DistributedDataParallel(model) if ranks.count() > 1 else model
+    loss, optimizer = VATLoss(0.5, steer=True), torch.optim.Adam(model.parameters(), 0.1)
+    for _ in range(20):
+        optimizer.zero_grad()
+        (F.cross_entropy(wrapped(X[rows]), truth[rows]) + loss(wrapped, X[rows])).backward()
+        optimizer.step()
+    if ranks.rank() == 0:
+        with torch.no_grad():  # one rank may validate alone
+            loss(wrapped, X)
+    return loss.state_dict(), model.state_dict()
+
+
 with ranks.joined():
     results = {
         "vat": trained("vat_entropy", False, epsilon=1.0),
         "wcp": trained("wcp", True),
         "ddp": gradient_under_ddp(),
+        "steered": steered_under_ddp(),
     }
     torch.save(results, f"{sys.argv[1]}/{ranks.rank()}-of-{ranks.count()}.pt")

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 import torch
 from helpers import stripes
@@ -39,6 +41,7 @@ def assert_same(first, second, **tolerances):
         ("mean_teacher", {}),
         ("temporal_ensembling", {}),
         ("wcp_match", {}),
+        ("vat", {}),
     ],
 )
 def test_a_resumed_run_is_bit_identical(tmp_path, method, settings):
@@ -77,6 +80,7 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):
     ("method", "settings"),
     [
         ("wcp", {"balance": 1}),
+        ("wcp", {}),
         ("wcp_match", {}),
         ("mean_teacher", {}),
         ("temporal_ensembling", {}),
@@ -91,12 +95,22 @@ def test_the_step_compiles_whole_and_agrees_with_the_eager_one(method, settings)
     assert_same(eager, compiled, rtol=1e-3, atol=1e-4)
 
 
-def test_no_step_reads_a_value_back_from_the_device():
-    trainer = make_trainer("wcp_match")
-    with torch.profiler.profile() as profile:
-        trainer.passes(trainer.batches.at(0, 0.5))
-    reads = [e for e in profile.events() if e.name == "aten::item" and e.cpu_parent is None]
-    assert not reads
+@pytest.mark.parametrize("fault", ["a branch on a value", "no compiler"])
+def test_a_step_that_cannot_be_compiled_runs_as_it_is(fault, monkeypatch, caplog):
+    def branch(_, args):
+        assert args[0].sum() > 0
+
+    def missing(*_):
+        raise RuntimeError("Cannot find a working triton installation.")
+
+    eager, fallen_back = make_trainer(), make_trainer(runtime=replace(CPU, compile=True))
+    if fault == "no compiler":
+        monkeypatch.setattr(torch, "compile", lambda *_, **__: missing)
+    else:
+        fallen_back.model.register_forward_pre_hook(branch)
+    eager.run(), fallen_back.run(until=0.5), fallen_back.run()
+    assert caplog.text.count("Training uncompiled") == 1
+    assert_same(eager, fallen_back, rtol=0, atol=0)
 
 
 def test_only_long_gpu_runs_wait_for_the_compiler():

@@ -7,15 +7,19 @@ import sys
 import time
 from pathlib import Path
 
+import pytest
 import torch
 from helpers import free_port
+
+from wcp.training import ranks
 
 WORKER = Path(__file__).with_name("rank_worker.py")
 
 
 def start(count, *arguments):
     group = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": str(count)}
-    shared = {**os.environ, **group, "OMP_NUM_THREADS": "1", "PYTHONPATH": str(WORKER.parents[1])}
+    path = os.pathsep.join(filter(None, [str(WORKER.parents[1]), os.environ.get("PYTHONPATH")]))
+    shared = {**os.environ, **group, "OMP_NUM_THREADS": "1", "PYTHONPATH": path}
     command = [sys.executable, *map(str, arguments)]
     return [
         subprocess.Popen(
@@ -40,6 +44,17 @@ def test_two_ranks_agree_with_each_other_and_with_one(tmp_path):
     # Input perturbations are per example, so sharding the batch changes nothing.
     torch.testing.assert_close(first["vat"], alone["vat"])
     torch.testing.assert_close(first["ddp"], alone["ddp"])
+    torch.testing.assert_close(first["steered"], alone["steered"])
+
+
+def test_a_fault_in_an_exchange_is_not_taken_for_a_stopped_process(monkeypatch):
+    def fail(_):
+        raise RuntimeError("NCCL error: out of memory")
+
+    monkeypatch.setattr(ranks, "count", lambda: 2)
+    monkeypatch.setattr(torch.distributed, "all_reduce", fail)
+    with pytest.raises(RuntimeError, match="out of memory"):
+        ranks.average([torch.ones(2)])
 
 
 def test_a_killed_rank_ends_the_job_with_a_message_and_it_resumes(pets_csv, tmp_path):

@@ -5,7 +5,7 @@ from typing import Literal
 
 from typer import Argument, Option
 
-from wcp.cli.terminal import Device, Model, print_line
+from wcp.cli.terminal import Compile, Device, Model, print_line
 from wcp.common import InputError, nearest_hint
 from wcp.io.files import require_writable
 
@@ -25,6 +25,7 @@ def reproduce(
     model: Model = None,
     dataset: str | None = Option(None, help="cifar10, svhn, mnist or MODULE:FUNCTION."),
     device: Device = None,
+    compile: Compile = None,
 ) -> None:
     """Run a table or figure of the papers. The results are set beside theirs."""
     require_writable(out)
@@ -34,7 +35,7 @@ def reproduce(
     from wcp.reproduce.tables import TABLES
     from wcp.training.runtime import Runtime
 
-    runtime = Runtime.pick(device)
+    runtime = Runtime.pick(device, compile)
     conditions = Conditions(out, runtime, seeds, variant, steps, select, data, dataset, model)
     if name in FIGURES:
         text = FIGURES[name](conditions)

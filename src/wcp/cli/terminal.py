@@ -15,6 +15,7 @@ Target = Annotated[str | None, Option(metavar="COLUMN", help="The column of labe
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace what is already at --out.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="Decides every random choice.")]
 Device = Annotated[str | None, Option(help="cpu, cuda or mps. By default, the fastest.")]
+Compile = Annotated[bool | None, Option(help="By default, only where it pays.")]
 Model = Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Your own network.")]
 Encoder = Annotated[str | None, Option(help="A Hub name or folder; 'none': images from scratch.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave it out; repeatable.")]

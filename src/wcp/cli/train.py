@@ -50,7 +50,7 @@ def train(
     overwrite: terminal.Overwrite = False,
     tensorboard: bool = Option(False, "--tensorboard", help="Write its events too."),
     device: terminal.Device = None,
-    compile: bool | None = Option(None, help="By default, only where it pays."),
+    compile: terminal.Compile = None,
 ) -> None:
     """Learn from labeled and unlabeled data. Writes the model, and a report on what helped."""
     started = clock.monotonic()

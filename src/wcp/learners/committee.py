@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from wcp.fitting import Fit, Learner, Pool
-from wcp.learners.job import Job
+from wcp.learners.job import MAIN_STAGE, Job
 from wcp.modalities import defaults
 from wcp.networks import Committee, Network, OwnModel, Projection, Vote, as_scores
 from wcp.training.recipe import Recipe
@@ -29,8 +29,8 @@ class CommitteeLearner(Learner):
         design = {"shape": self.points.shape[1:], "classes": len(pool.target.names)}
         design |= {"members": len(pool.folds), "hidden": defaults.HIDDEN}
         data = pool.training_set(self.points, *(fold.visible for fold in pool.folds))
-        trainer = self.job.trainer("training", _committee(design), data, self.recipe)
-        committee = cast(Committee, self.job.finish("training", trainer))
+        trainer = self.job.trainer(MAIN_STAGE, _committee(design), data, self.recipe)
+        committee = cast(Committee, self.job.finish(MAIN_STAGE, trainer))
 
         @torch.no_grad()
         def blind(fold: int, rows: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from torch import nn
@@ -18,6 +19,8 @@ from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer
 from wcp.training.recipe import Recipe
 from wcp.training.runtime import Runtime
+
+RIVAL_STAGE, MAIN_STAGE = "labels-only", "training"
 
 # Of a time budget, kept back for timing the steps and for the work after training.
 _TIMING_SHARE = 0.01
@@ -38,6 +41,14 @@ class Job:
     learners: Sequence[Learner] = ()
     checkpoints: Checkpoints | None = None
     folds: str | None = None  # a digest of them, since a model must not resume under others
+
+    @cached_property
+    def sized_for_gpu(self) -> bool:
+        """A GPU gets larger networks and batches, which a fit keeps wherever it is resumed."""
+        here = self.runtime.device.type not in ("cpu", "mps")
+        stages = RIVAL_STAGE, MAIN_STAGE
+        states = (self.checkpoints.load(stage) for stage in stages) if self.checkpoints else ()
+        return next((state["notes"].get("on_gpu", here) for state in states if state), here)
 
     def recipe(self, default: Recipe) -> Recipe:
         """`default` with the user's method, settings and steps."""
@@ -69,7 +80,7 @@ class Job:
             left = (self.deadline - time.monotonic()) * share * (1 - _SPARE_SHARE)
             recipe = recipe.lasting(ranks.agreed(max(1, int(left / each))))
         trainer = Trainer(model, data, recipe, self.runtime, self.seed)
-        trainer.notes |= {"steps": trainer.steps, "folds": self.folds}
+        trainer.notes |= {"steps": trainer.steps, "folds": self.folds, "on_gpu": self.sized_for_gpu}
         if state is not None:
             trainer.load_state_dict(state)
         else:

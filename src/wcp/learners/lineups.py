@@ -11,7 +11,7 @@ from wcp.learners import LEARNERS
 from wcp.learners.committee import CommitteeLearner
 from wcp.learners.forest import ForestLearner
 from wcp.learners.graph import GraphLearner, node_limit
-from wcp.learners.job import Job
+from wcp.learners.job import RIVAL_STAGE, Job
 from wcp.learners.kernel import KernelLearner
 from wcp.learners.linear import LinearLearner
 from wcp.learners.network import NetworkLearner, with_fitted_head
@@ -27,7 +27,7 @@ _RIVAL_TIME, _RIVAL_STEPS = 0.07, 0.3
 
 
 def lineup_for(pool: Pool, modality: Modality, job: Job) -> Lineup:
-    design = {"kind": "own"} if job.model is not None else modality.network(job.runtime.device)
+    design = {"kind": "own"} if job.model is not None else modality.network(job.sized_for_gpu)
     lineup = _single(pool, modality, job, design) if design else _committee(pool, modality, job)
     for learner in job.learners:
         if learner.name in (NETWORK, *lineup.scouts, *(known.name for known in LEARNERS)):
@@ -63,7 +63,7 @@ def _committee(pool: Pool, modality: Modality, job: Job) -> Lineup:
 def _single(pool: Pool, modality: Modality, job: Job, design: dict) -> Lineup:
     device, shape = job.runtime.device, pool.view(pool.inputs[:1], "plain").shape[1:]
     design |= {"shape": shape, "classes": len(pool.target.names)}
-    recipe = job.recipe(modality.recipe(len(pool.inputs), device))
+    recipe = job.recipe(modality.recipe(len(pool.inputs), job.sized_for_gpu))
     # Bad settings should fail now, not after the labels-only model has trained.
     make_method(recipe.method, Task(nn.Identity(), 0, pool.mix), recipe.method_settings)
     tuned = design["kind"] == "finetuned"
@@ -74,5 +74,5 @@ def _single(pool: Pool, modality: Modality, job: Job, design: dict) -> Lineup:
     if recipe.method != "supervised":
         steps = max(1, round(_RIVAL_STEPS * recipe.schedule.steps))
         rival = replace(network, recipe=recipe.using("supervised").lasting(steps))
-        scouts["labels_only"] = replace(rival, stage="labels-only", time_share=_RIVAL_TIME)
+        scouts["labels_only"] = replace(rival, stage=RIVAL_STAGE, time_share=_RIVAL_TIME)
     return Lineup(network, scouts, _SURVEYED_BY_NETWORK, folds=1, device=device)

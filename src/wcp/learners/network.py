@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from wcp.fitting import Fit, Learner, Pool
-from wcp.learners.job import Job
+from wcp.learners.job import MAIN_STAGE, Job
 from wcp.learners.linear import Linear
 from wcp.networks import EncoderName, Network, OwnModel, build_network, copy_on, load_encoder
 from wcp.training.recipe import Recipe
@@ -27,7 +27,7 @@ class NetworkLearner(Learner):
     recipe: Recipe
     design: dict[str, Any]
     start: nn.Module
-    stage: str = "training"
+    stage: str = MAIN_STAGE
     time_share: float = 1.0
 
     def fit_folds(self, pool: Pool) -> Fit:

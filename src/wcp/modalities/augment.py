@@ -7,10 +7,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from wcp.training.runtime import image_layout
+
 
 @dataclass(frozen=True)
 class ImageViews:
-    """Stored images, [image, row, column, channel], to channels-last model inputs.
+    """Stored images, [image, row, column, channel], to model inputs.
 
     Bytes become floats between 0 and 1. The weak view shifts by up to `shift` pixels, and mirrors
     if `flip`. The strong view also warps, recolours and cuts a square out.
@@ -27,7 +29,7 @@ class ImageViews:
             images = images.float().div_(255)
         if kind == "strong":
             images = _cut_out(_recoloured(self._warped(images)))
-        return images.contiguous(memory_format=torch.channels_last)
+        return images.contiguous(memory_format=image_layout(images.device))
 
     def _shifted(self, images: Tensor) -> Tensor:
         count, height, width, channels = images.shape

@@ -87,6 +87,6 @@ def surveyed_rows_for(steps: int) -> int:
     return max(2000, 100 * steps)
 
 
-def convnet_width(channels: int, on_accelerator: bool) -> int:
+def convnet_width(channels: int, on_gpu: bool) -> int:
     """Colour images need more filters than grey ones, and a GPU has time for many more."""
-    return (128 if on_accelerator else 32) // (1 if channels > 1 else 2)
+    return (128 if on_gpu else 32) // (1 if channels > 1 else 2)

@@ -31,11 +31,11 @@ class _FineTuned(Modality):
     def ports(self) -> Iterator[Port]:
         yield Port.of_encoder(self.columns[0])
 
-    def network(self, device: torch.device) -> dict[str, Any]:
+    def network(self, on_gpu: bool) -> dict[str, Any]:
         assert self.columns[0].encoder is not None
         return {"kind": "finetuned", "encoder": asdict(self.columns[0].encoder)}
 
-    def recipe(self, rows: int, device: torch.device) -> Recipe:
+    def recipe(self, rows: int, on_gpu: bool) -> Recipe:
         return defaults.FINETUNE
 
 

@@ -37,10 +37,10 @@ class Pixels(Modality):
     def view(self, flip: bool = False) -> View:
         return ImageViews(shift=round(min(self.shape[:2]) / 12), flip=flip)
 
-    def network(self, device: torch.device) -> dict[str, Any]:
-        width = defaults.convnet_width(self.shape[2], device.type == "cuda")
+    def network(self, on_gpu: bool) -> dict[str, Any]:
+        width = defaults.convnet_width(self.shape[2], on_gpu)
         return {"kind": "convnet", "width": width}
 
-    def recipe(self, rows: int, device: torch.device) -> Recipe:
-        recipe = defaults.PIXELS_ON_GPU if device.type == "cuda" else defaults.PIXELS
+    def recipe(self, rows: int, on_gpu: bool) -> Recipe:
+        recipe = defaults.PIXELS_ON_GPU if on_gpu else defaults.PIXELS
         return defaults.scaled(recipe, rows)

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from wcp.common import InputError
 
 MOST_TOKENS = 256
+_BERTS = ("bert", "distilbert", "roberta", "xlm-roberta")
 _FILES = ["*.json", "*.txt", "*.model", "model*.safetensors"]
 # Another program may have cached the weights without what turns texts or images into inputs.
 _READERS = ("tokenizer.json", "vocab.txt", "preprocessor_config.json")
@@ -62,9 +63,9 @@ def _digest(folder: Path) -> str:
 class TextEncoder(nn.Module):
     """Token ids to the mean of their final states."""
 
-    def __init__(self, body: nn.Module, tokenizer: Any) -> None:
+    def __init__(self, body: nn.Module, tokenizer: Any, takes_ready_mask: bool) -> None:
         super().__init__()
-        self.body, self.tokenizer = body, tokenizer
+        self.body, self.tokenizer, self.takes_ready_mask = body, tokenizer, takes_ready_mask
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         tokenizer.padding_side = "right"
         self.padding: int = tokenizer.pad_token_id
@@ -72,7 +73,10 @@ class TextEncoder(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         real = tokens != self.padding
-        states = self.body(input_ids=tokens, attention_mask=real.long()).last_hidden_state
+        # Given a plain mask, transformers waits for the device to say whether there is padding.
+        ready = self.training and self.takes_ready_mask
+        mask = (real[:, None, None].float() - 1) * 1e4 if ready else real.long()
+        states = self.body(input_ids=tokens, attention_mask=mask).last_hidden_state
         return F.normalize((states.float() * real[..., None]).sum(1))
 
     def tokenize(self, texts: list[str]) -> Tensor:
@@ -131,13 +135,15 @@ def load_encoder(name: EncoderName) -> TextEncoder | ImageEncoder:
     try:
         with torch.random.fork_rng([]):  # unused heads are initialised at random
             options = {"use_safetensors": True, "dtype": torch.float32, **safely}
-            body = transformers.AutoModel.from_pretrained(folder, **options)
+            # With kernels on, a GPU would fetch code from the Hub.
+            body = transformers.AutoModel.from_pretrained(folder, use_kernels=False, **options)
         if name.kind == "image":
             preprocessing = json.loads((folder / "preprocessor_config.json").read_bytes())
             return ImageEncoder(getattr(body, "vision_model", body), preprocessing).eval()
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **safely)
         body = body.get_encoder() if body.config.is_encoder_decoder else body
-        return TextEncoder(body, tokenizer).eval()
+        ready = body.config.model_type in _BERTS and not transformers.__version__.startswith("4.")
+        return TextEncoder(body, tokenizer, ready).eval()
     except (OSError, ValueError, KeyError) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"Cannot load the encoder {name.name!r}: {reason}") from error

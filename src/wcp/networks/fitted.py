@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from wcp.training.runtime import moved_to
+
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -27,7 +29,7 @@ class Fitted(nn.Module):
 
 def copy_on(device: torch.device, module: Module) -> Module:
     """`module` itself for the CPU, and a copy elsewhere: what is shared never moves."""
-    return module if device.type == "cpu" else copy.deepcopy(module).to(device)
+    return module if device.type == "cpu" else moved_to(device, copy.deepcopy(module))
 
 
 class Network(nn.Module):

@@ -89,10 +89,15 @@ class Input:
             return values
         return values * self.real.view(*self.real.shape, *[1] * (values.ndim - 2))
 
+    @property
+    def is_text(self) -> bool:
+        """Whether an example is a sequence of tokens, or of their embeddings."""
+        return not self.given.is_floating_point() or (self.real is not None and self.given.ndim > 2)
+
     def spread(self) -> Tensor:
         """The examples' mean distance from the batch's centre; for a sequence, its tokens'."""
         values = at_least_float32(self.clean)
-        if self.given.is_floating_point() and (self.real is None or values.ndim < 3):
+        if not self.is_text:
             # A lone example has no batch to differ from; its own features stand in.
             centre = values.mean(0) if len(values) > 1 else values.mean()
             return rows(values - centre).norm(dim=1).mean()

@@ -188,7 +188,7 @@ class WCPLoss(PerturbationLoss):
                 terms = terms + self.balance * self._imbalance(call, output)
             if self.steering is not None:
                 course = self.steering.course(call, self._prior(output), learning)
-                epsilon = Relative(course.radius) if "epsilon" in self._unnamed else epsilon
+                epsilon = course.epsilon if "epsilon" in self._unnamed else epsilon
                 score = partial(course.score, sharpens="entropy" in self._unnamed)
                 terms = terms * course.weight
             start = call.accumulate(

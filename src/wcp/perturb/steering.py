@@ -14,10 +14,12 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from wcp.perturb.call import Call
 from wcp.perturb.divergences import OverClasses
+from wcp.perturb.spaces import Relative
 
 _ENTROPY = 0.2  # of the perturbed predictions, as a weight beside their divergence
 
 _FIRST_RADIUS, _SMALLEST_RADIUS, _LARGEST_RADIUS = 0.01, 1e-4, 0.2  # shares of the spread
+_TEXT_SCALE = 5.0  # a text's spread is that of one word, and its radius is shared among them all
 _HARM = 0.15  # the divergence that the radius aims at, as a share of the class mix's entropy
 _RADIUS_RATE = 0.05
 
@@ -68,7 +70,8 @@ class Course:
         fading = (1 + (state.experience / _PATIENCE).square()).reciprocal()
         confidence = state.confidence.clamp_min(_FIRST_CONFIDENCE)
         self.weight = confidence**3 * (_WEIGHT * fading + _EVEN_WEIGHT * trust)
-        self.radius = _FIRST_RADIUS * state.log_growth.exp()
+        self._radius = _FIRST_RADIUS * state.log_growth.exp()
+        self.epsilon = Relative(self._radius * _TEXT_SCALE if call.input.is_text else self._radius)
         self._balance = (_BALANCE + _EVEN_BALANCE * trust) / heads
 
     def score(self, moved: Tensor, sharpens: bool) -> Tensor:
@@ -111,7 +114,7 @@ class Course:
         experience = state.experience + lesson
         anchor = state.anchor.lerp(recent, (_ANCHOR_SLACK * lesson / experience).clamp_max(1))
         aim = _HARM * _entropy(self.anchor)
-        radius = adapted(self.radius, harm / aim, _RADIUS_RATE, _LARGEST_RADIUS)
+        radius = adapted(self._radius, harm / aim, _RADIUS_RATE, _LARGEST_RADIUS)
 
         scalars = torch.stack([calls, confidence, experience, (radius / _FIRST_RADIUS).log()])
         moved = torch.cat([scalars, recent.flatten(), anchor.flatten()])

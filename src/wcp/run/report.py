@@ -11,6 +11,7 @@ from wcp.common import InputError
 from wcp.fitting import BLEND, NETWORK, HeldOut
 from wcp.io.examples import Examples, take
 from wcp.io.images import decode_all
+from wcp.modalities.augment import ImageViews
 from wcp.networks import copy_on
 from wcp.run import pages
 from wcp.run.model import Run
@@ -118,7 +119,7 @@ def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, st
     stages = copy_on(lens.device, port.stage), lens.network.prepare, lens.network.body
     body = torch.nn.Sequential(*stages)
     pixels, _ = decode_all([row[run.modality.columns[0].name]], port.example.shape[1:], quiet=True)
-    image = torch.from_numpy(pixels).to(lens.device).permute(0, 3, 1, 2) / 255
+    image = ImageViews()(torch.from_numpy(pixels).to(lens.device), "plain")
     change = probe().perturbation(body, image).inputs
     assert change is not None
     with torch.no_grad():

@@ -59,15 +59,27 @@ def apply(
     """`model`'s outputs for stored `inputs`, a batch at a time, gathered on the CPU."""
     if len(inputs) == 0:
         return apply(model, inputs.new_ones(1, *inputs.shape[1:]), view, device)[:0]
-    tokens = inputs.ndim == 2 and not inputs.is_floating_point()
-    size = 32 if tokens else min(1024, max(4, 400_000 // inputs[0].numel()))
+    size = 32 if _are_tokens(inputs) else min(1024, max(4, 400_000 // inputs[0].numel()))
     outputs = torch.empty(0)
     for start in range(0, len(inputs), size):
-        found = model(view(inputs[start : start + size].to(device), "plain"))
+        found = model(*_viewed(inputs[start : start + size], view, ["plain"], device))
         if start == 0:  # small results kept between large temporaries would fragment the heap
             outputs = torch.empty(len(inputs), *found.shape[1:])
         outputs[start : start + size] = found
     return outputs
+
+
+def _are_tokens(inputs: Tensor) -> bool:
+    return inputs.ndim == 2 and not inputs.is_floating_point()
+
+
+def _viewed(
+    stored: Tensor, view: View, kinds: Sequence[str], device: torch.device
+) -> tuple[Tensor, ...]:
+    # Tokens are cut to the batch's longest text. Asking the device for that would wait for it.
+    if not _are_tokens(stored):
+        stored = stored.to(device, non_blocking=True)
+    return tuple(view(stored, kind).to(device, non_blocking=True) for kind in kinds)
 
 
 class Batches:
@@ -82,23 +94,23 @@ class Batches:
         seed: int,
     ) -> None:
         self._view, self._views, self._device = data.view, views, device
-        self._inputs = (
-            data.inputs.to(device) if data.inputs.nbytes <= _RESIDENT_BYTES else data.inputs
-        )
-        self._codes = data.codes.to(device)
-        self._labeled = _Shuffle(data.labeled, recipe.labeled_batch, device, (seed, "labeled"))
+        resident = data.inputs.nbytes <= _RESIDENT_BYTES and not _are_tokens(data.inputs)
+        # Rows are chosen where the inputs are, so that nothing has to come back from the device.
+        home = device if resident else data.inputs.device
+        self._inputs, self._codes = data.inputs.to(home), data.codes.to(home)
+        self._labeled = _Shuffle(data.labeled, recipe.labeled_batch, home, (seed, "labeled"))
         pools = [torch.arange(len(data.inputs))] * len(data.labeled)
-        self._pool = _Shuffle(pools, recipe.unlabeled_batch, device, (seed, "pool"))
+        self._pool = _Shuffle(pools, recipe.unlabeled_batch, home, (seed, "pool"))
 
         # Weigh the labels as if they had been drawn in the pool's class proportions.
         counts = data.codes[torch.cat(list(data.labeled))].bincount(minlength=len(data.class_prior))
-        self._targets = (data.class_prior * counts.sum() / counts.clamp_min(1)).diag().to(device)
+        self._targets = (data.class_prior * counts.sum() / counts.clamp_min(1)).diag().to(home)
 
         self._hints = None
         if data.hints is not None and views:
-            self._hints = Hints(data.hints.rows.to(device), data.hints.guesses.to(device))
+            self._hints = Hints(data.hints.rows.to(home), data.hints.guesses.to(home))
             places = [torch.arange(len(data.hints.rows))] * len(data.labeled)
-            self._hinted = _Shuffle(places, recipe.labeled_batch, device, (seed, "hinted"))
+            self._hinted = _Shuffle(places, recipe.labeled_batch, home, (seed, "hinted"))
 
     def at(self, step: int, progress: float) -> Batch:
         labeled = self._labeled.at(step)
@@ -108,19 +120,17 @@ class Batches:
             guesses = self._hints.guesses.take_along_dim(places[..., None], 1)
             labeled = torch.cat([labeled, self._hints.rows[places]], 1)
             targets = 2 * torch.cat([targets, guesses * self._hints.weight(progress)], 1)
-        inputs = self._view(self._fetch(labeled), "weak")
-        rows = labeled[:, :0]
-        views: tuple[Tensor, ...] = ()
-        if self._views:
-            rows = self._pool.at(step)
-            stored = self._fetch(rows)
-            views = tuple(self._view(stored, kind) for kind in self._views)
-        done = torch.full((), progress, device=self._device)
-        return Batch(inputs, targets.flatten(0, 1), views, rows.flatten(), done)
+        (inputs,) = self._fetch(labeled, ["weak"])
+        rows = self._pool.at(step) if self._views else labeled[:, :0]
+        views = self._fetch(rows, self._views) if self._views else ()
+        targets, rows = (
+            t.flatten(0, 1).to(self._device, non_blocking=True) for t in (targets, rows)
+        )
+        return Batch(inputs, targets, views, rows, torch.full((), progress, device=self._device))
 
-    def _fetch(self, rows: Tensor) -> Tensor:
-        found = self._inputs.index_select(0, rows.flatten().to(self._inputs.device))
-        return found.to(self._device, non_blocking=True)
+    def _fetch(self, rows: Tensor, kinds: Sequence[str]) -> tuple[Tensor, ...]:
+        stored = self._inputs.index_select(0, rows.flatten())
+        return _viewed(stored, self._view, kinds, self._device)
 
 
 class _Shuffle:

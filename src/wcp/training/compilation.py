@@ -12,12 +12,13 @@ Passes = Callable[[Batch], Any]
 
 
 def compile_passes(passes: Passes, example: Batch, backend: str = "inductor") -> Passes:
-    """`passes`, for batches shaped like `example`, on which it is run once.
+    """`passes`, for batches shaped like `example`, on which it is run a few times.
 
     The losses swap weights and call `backward()` midway, which `torch.compile` cannot follow.
     Recording the tensor operations first leaves it one flat graph, with nothing to break on.
     The recording refers to the model's own tensors, so it sees the optimiser's updates.
     """
+    passes(example)  # state that is made on first use must be there before the recording
     recorded = make_fx(lambda batch: passes(batch))(example)  # it miscounts a method's arguments
     recorded.graph.eliminate_dead_code()
     recorded.recompile()
@@ -29,4 +30,5 @@ def compile_passes(passes: Passes, example: Batch, backend: str = "inductor") ->
         with torch.no_grad():
             return compiled(batch)
 
+    run(example)  # compiling starts only now, and so does any failure
     return run

@@ -10,14 +10,15 @@ import torch
 from torch import Tensor, nn
 
 from wcp.common.errors import TrainingError
-from wcp.common.progress import advance, metrics
+from wcp.common.progress import advance, log, metrics
 from wcp.methods import Batch, Task, make_method
+from wcp.perturb.steering import Steering
 from wcp.training import ranks
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.compilation import Passes, compile_passes
 from wcp.training.recipe import Recipe
-from wcp.training.runtime import Runtime
+from wcp.training.runtime import Runtime, moved_to
 
 _HISTORY_POINTS = 100
 _NORM_BATCHES = 32
@@ -29,7 +30,7 @@ class Trainer:
     def __init__(
         self, model: nn.Module, data: TrainingSet, recipe: Recipe, runtime: Runtime, seed: int
     ) -> None:
-        self.model = model.to(runtime.device).train()
+        self.model = moved_to(runtime.device, model).train()
         self.recipe, self.runtime, self.seed = recipe, runtime, seed
         task = Task(model, len(data.inputs), data.class_prior)
         self.method = make_method(recipe.method, task, recipe.method_settings).to(runtime.device)
@@ -60,16 +61,28 @@ class Trainer:
 
     def compile(self, backend: str = "inductor") -> None:
         state = copy.deepcopy([self.model.state_dict(), self.method.state_dict()])
-        self._compiled = compile_passes(self.passes, self.batches.at(0, 0.0), backend)
-        self.model.load_state_dict(state[0])
-        self.method.load_state_dict(state[1])
+        try:
+            self._compiled = compile_passes(self.passes, self.batches.at(0, 0.0), backend)
+        finally:
+            self.model.load_state_dict(state[0])
+            self.method.load_state_dict(state[1])
+
+    def _compile_where_it_pays(self) -> None:
+        if self._compiled is None and self._compiles():
+            try:
+                self.compile()
+            except Exception as error:  # no Triton, no C++ compiler, a branch on a value, …
+                reason = str(error).strip().split("\n")[0]
+                log.warning(f"Training uncompiled, because compiling failed: {reason}")
+                self._compiled = self.passes
 
     def step(self) -> Tensor:
         """One update. Nothing in it waits for the device."""
         schedule, progress = self.recipe.schedule, min(1.0, self.done / self.steps)
         # Seeding each step afresh lets any step be repeated without stored generator states.
         self.runtime.reseed(self.seed, self.done, ranks.rank())
-        loss, gradients = (self._compiled or self.passes)(self.batches.at(self.done, progress))
+        with ranks.peers_alive():  # a steered loss exchanges its state
+            loss, gradients = (self._compiled or self.passes)(self.batches.at(self.done, progress))
         for weight, gradient in zip(self.weights, gradients, strict=True):
             weight.grad = None if gradient is None else _laid_out_like(weight, gradient)
         ranks.average([loss, *(w.grad for w in self.weights if w.grad is not None)])
@@ -97,8 +110,8 @@ class Trainer:
             self.runtime.seeded(),
             checkpoints.deferring_signals() if checkpoints else nullcontext(),
         ):
-            if self.done < last and self._compiled is None and self._compiles():
-                self.compile()
+            if self.done < last:
+                self._compile_where_it_pays()
             while self.done < last:
                 total, counted = total + self.step(), counted + 1
                 if self.done % between == 0 or self.done == last:
@@ -111,9 +124,12 @@ class Trainer:
                         raise KeyboardInterrupt
 
     def _compiles(self) -> bool:
-        # Probes replay the generator's state, and token batches change shape: neither is recorded.
+        # Probes replay the generator's state, token batches change shape, and steering talks to
+        # the other ranks: none of that is recorded.
         replays = any(
-            getattr(module, "probes", False) or getattr(module, "share_dropout", False)
+            getattr(module, "probes", False)
+            or getattr(module, "share_dropout", False)
+            or (isinstance(module, Steering) and ranks.count() > 1)
             for module in self.method.modules()
         )
         fixed_shape = self.batches.at(0, 0.0).inputs.is_floating_point()
@@ -147,8 +163,7 @@ class Trainer:
     def seconds_per_step(self, budget: float) -> float:
         """Timed over about `budget` seconds of real steps, after which this trainer is spent."""
         with self.runtime.seeded():
-            if self._compiles():
-                self.compile()
+            self._compile_where_it_pays()
             for _ in range(2):
                 self.step()
             self.runtime.wait()

@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
@@ -13,6 +14,8 @@ from torch import Tensor
 from wcp.common.errors import TrainingError
 
 Number = TypeVar("Number", int, float)
+# How gloo and NCCL say that the other end has gone. They have no exception of its own for it.
+_PEER_GONE = re.compile("(closed|reset) by (remote )?peer|broken pipe|remote process exited", re.I)
 
 
 @contextmanager
@@ -46,7 +49,7 @@ def average(tensors: Sequence[Tensor]) -> None:
     if count() == 1 or not tensors:
         return
     flat = torch.cat([tensor.reshape(-1) for tensor in tensors])
-    with _peers_alive():
+    with peers_alive():
         dist.all_reduce(flat)
     parts = flat.div_(count()).split([tensor.numel() for tensor in tensors])
     for tensor, part in zip(tensors, parts, strict=True):
@@ -58,16 +61,18 @@ def agreed(value: Number) -> Number:
     if count() == 1:
         return value
     shared = torch.tensor(value, dtype=torch.float64)
-    with _peers_alive():
+    with peers_alive():
         dist.broadcast(shared, 0)
     return type(value)(shared.item())
 
 
 @contextmanager
-def _peers_alive() -> Iterator[None]:
+def peers_alive() -> Iterator[None]:
     try:
         yield
     except RuntimeError as error:
+        if count() == 1 or not _PEER_GONE.search(str(error)):
+            raise
         raise TrainingError(
             "Another process of this job has stopped. Start it again with --resume."
         ) from error

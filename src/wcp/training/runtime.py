@@ -2,15 +2,19 @@
 
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
+from torch import nn
 
 from wcp.common.errors import InputError
 
 # Compiling takes about a minute, which a GPU earns back within this many steps.
 _STEPS_WORTH_COMPILING = 10_000
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -29,9 +33,13 @@ class Runtime:
             raise InputError(f"{device!r} is not a device. Use cpu, cuda or mps.") from error
         if chosen.type not in ("cpu", best.type):
             raise InputError(f"This machine has no {chosen.type} device.")
-        if chosen.type == "cuda":
-            return cls(chosen, torch.cuda.is_bf16_supported(including_emulation=False), compile)
-        return cls(chosen, chosen.type == "cpu" and torch.cpu._is_avx512_bf16_supported(), compile)
+        if chosen.type == "cpu":
+            return cls(chosen, bool(torch.cpu.get_capabilities().get("avx512_bf16")), compile)
+        if (chosen.index or 0) >= (count := torch.get_device_module(chosen).device_count()):
+            raise InputError(f"There is no {chosen}: this machine has {count}, counted from 0.")
+        with _current(chosen):
+            native = chosen.type == "cuda" and torch.cuda.is_bf16_supported(False)
+        return cls(chosen, native, compile)
 
     def autocast(self) -> torch.autocast:
         # Each cast weight is used once a step, so a cache would only hold memory.
@@ -46,7 +54,8 @@ class Runtime:
         seed = seed_of(*key)
         torch.default_generator.manual_seed(seed)
         if self.device.type != "cpu":
-            torch.get_device_module(self.device).manual_seed(seed)
+            with _current(self.device):
+                torch.get_device_module(self.device).manual_seed(seed)
 
     @contextmanager
     def seeded(self, *key: object) -> Iterator[None]:
@@ -59,6 +68,24 @@ class Runtime:
     def wait(self) -> None:
         if self.device.type != "cpu":
             torch.accelerator.synchronize(self.device)
+
+
+def _current(device: torch.device) -> AbstractContextManager:
+    """A backend's functions act on its current device, which is the first unless one is chosen."""
+    choose = getattr(torch.get_device_module(device), "device", None)
+    return choose(device) if choose else nullcontext()
+
+
+def image_layout(device: torch.device) -> torch.memory_format:
+    """Channels-last is fastest, but on MPS it makes BatchNorm's backward pass wrong or crash."""
+    return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
+
+
+def moved_to(device: torch.device, model: Module) -> Module:
+    if image_layout(device) != torch.channels_last:
+        for weight in model.parameters():
+            weight.data = weight.data.clone(memory_format=torch.contiguous_format)
+    return model.to(device)
 
 
 def seed_of(*key: object) -> int:
