@@ -2,6 +2,7 @@
 
 import copy
 import io
+import math
 import pickle
 
 import pytest
@@ -14,13 +15,13 @@ from sklearn.datasets import load_digits
 from torch import nn
 
 from wcp import Relative, VATLoss, WCPLoss
-from wcp.perturb.steering import _State
+from wcp.perturb.steering import State
 
 both_losses = pytest.mark.parametrize("make", [WCPLoss, VATLoss])
 
 
 def state_of(loss, classes=3):
-    return _State.of(loss.state_dict()["steering._extra_state"], classes)
+    return State.of(loss.state_dict()["steering._extra_state"], classes)
 
 
 def sure_model(norm=False):
@@ -40,6 +41,10 @@ def warmed(loss, model):
     return loss
 
 
+def made_anew():
+    return lambda model, x: WCPLoss()(model, x)
+
+
 def trained(x, y, known, make, norm, steps=300):
     torch.manual_seed(0)
     sizes = (x.shape[1], 64, 64, int(y.max()) + 1)
@@ -53,7 +58,7 @@ def trained(x, y, known, make, norm, steps=300):
     return model.eval()(x).argmax(1)
 
 
-@pytest.mark.parametrize(("make", "norm"), [(WCPLoss, False), (VATLoss, True)])
+@pytest.mark.parametrize(("make", "norm"), [(WCPLoss, False), (VATLoss, True), (made_anew, False)])
 def test_it_helps_in_a_plain_loop_and_keeps_every_class(make, norm):
     x, y = map(torch.tensor, load_digits(return_X_y=True))
     alone, helped = (trained(x.float(), y, range(30), loss, norm) for loss in (None, make))
@@ -74,15 +79,14 @@ def test_equal_labels_do_not_force_equal_shares_on_a_skewed_pool(norm):
 def test_the_gradient_is_that_of_the_documented_formula():
     model, x = sure_model(), batches(1)[0]
     loss = warmed(WCPLoss(), model)
-    state = state_of(loss)
     clean, moved = model(x).detach(), model(x + loss.perturbation(model, x).inputs)
+    ours, state = loss(model, x), state_of(loss)
     anchor, recent = (F.normalize(mix[0] + 0.01 / 3, 1, 0) for mix in (state.anchor, state.recent))
     batch = moved.softmax(1).mean(0)
     mix = recent + (batch - batch.detach())
     entropy = torch.distributions.Categorical(logits=moved).entropy().mean()
     weight = 0.1 * state.confidence**3 / (1 + (state.experience / 300) ** 2)
     plain = weight * (kl(clean, moved) + 0.2 * entropy + 0.5 * anchor @ (anchor / mix).log())
-    ours = loss(model, x)
     assert state.confidence > 0.3
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(
@@ -98,15 +102,30 @@ def test_it_waits_for_a_model_that_knows_nothing_but_has_a_gradient_at_once(make
     assert torch.autograd.grad(values[0], model[0].weight)[0].any()
 
 
+def test_the_first_call_steers_by_its_own_batch():
+    model, loss, x = sure_model(), WCPLoss(), batches(1)[0]
+    loss(model, x)
+    chances = model(x).softmax(1).detach()
+    each, of_mix = (
+        torch.distributions.Categorical(p).entropy() for p in (chances, chances.mean(0))
+    )
+    torch.testing.assert_close(state_of(loss).confidence, 1 - each.mean() / of_mix)
+    torch.testing.assert_close(state_of(loss).anchor[0], chances.mean(0))
+
+
 @pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
-def test_the_radius_settles_where_it_does_the_harm_aimed_at(scale):
-    model, loss, x = nn.Linear(5, 3, bias=False).double(), VATLoss(), scale * batches(1, 2000)[0]
-    model.weight.data *= 100 / scale
-    for _ in range(150):
-        loss(model, x)
-    mix = model(x).softmax(1).mean(0).detach()
-    aim = -0.15 * (mix @ mix.log()).item()
-    assert loss.per_example(model, x).mean().item() == pytest.approx(aim, rel=0.02)
+def test_the_radius_shrinks_for_a_brittle_model_whatever_the_unit(scale):
+    def radius(gain):
+        torch.manual_seed(0)
+        model, x = nn.Linear(400, 3, bias=False), scale * torch.randn(500, 400)
+        model.weight.data *= gain / scale
+        harm = VATLoss().per_example(model, x).mean().item()
+        return VATLoss().perturbation(model, x).inputs[0].norm().item() / (20 * scale), harm
+
+    assert radius(0.01)[0] == pytest.approx(0.2, rel=0.01)
+    share, harm = radius(3)
+    assert share < 0.03
+    assert 1 < harm / (0.05 * math.log(3)) < 3
 
 
 @pytest.mark.parametrize("affine", [True, False])

@@ -9,9 +9,8 @@ from wcp.methods.base import Batch, Task
 from wcp.methods.softmatch import SoftMatch
 from wcp.perturb import Relative, WCPLoss
 from wcp.perturb.losses import INPUT_RADIUS, WEIGHT_RADIUS
-from wcp.perturb.steering import adapted
 
-_LARGEST = 0.3
+_SMALLEST, _LARGEST = 1e-4, 0.3
 _ADAPTATION = 0.03  # the most that the radius changes in a step, as a share of itself
 _WEIGHT_SHARE = WEIGHT_RADIUS.share / INPUT_RADIUS.share
 
@@ -47,6 +46,6 @@ class WCPMatch(SoftMatch):
             setattr(self.loss, name, Relative(radii[name]))
         weak = batch.views[0]
         worst_case = self.loss(model, weak[: max(2, round(self.share * len(weak)))])
-        excess = worst_case.detach() / self.harm
-        self.radius.copy_(adapted(self.radius, excess, _ADAPTATION, _LARGEST))
+        slack = (1 - worst_case.detach() / self.harm).clamp_min(-1)
+        self.radius.copy_((self.radius * (1 + _ADAPTATION * slack)).clamp(_SMALLEST, _LARGEST))
         return worst_case + super().regularizer(model, batch)

@@ -30,7 +30,6 @@ from wcp.perturb.spaces import (
 INPUT_RADIUS = Relative(0.3)
 WEIGHT_RADIUS = Relative(0.003, harm=0.1)
 DROP_RATIO = 0.02
-ENTROPY = 0.3
 
 ADVERSARIAL_RADIUS = Relative(0.1)
 IGNORED_TARGET = -100  # as in F.cross_entropy
@@ -103,9 +102,9 @@ class WCPLoss(PerturbationLoss):
     It needs no labels: `loss = F.cross_entropy(model(x), y) + regularizer(model, x_any)`.
 
     Left alone, it steers itself: it waits until the model has learnt its labels, sizes its radius
-    by the harm that it does, and keeps the classes from merging. So make it once, outside the
-    loop. Naming `epsilon`, `entropy` or `balance` gives the papers' plain formula instead.
-    A size or weight of 0 switches its part off.
+    by the harm that it does, and keeps the classes from merging. It does that best from
+    what it has seen, so make it once, outside the loop. Naming `epsilon`, `entropy` or `balance`
+    gives the papers' plain formula instead. A size or weight of 0 switches its part off.
 
     Args:
         epsilon: L2 radius per example, as a number or `Relative` to the batch's spread.
@@ -126,6 +125,7 @@ class WCPLoss(PerturbationLoss):
     """
 
     class_prior: Tensor | None
+    _PLAIN_ENTROPY = 0.3
 
     def __init__(
         self,
@@ -151,8 +151,7 @@ class WCPLoss(PerturbationLoss):
             raise ValueError("steer needs classes: divergence='kl' or 'bernoulli'.")
         steered = _or(steer, has_classes and (epsilon, entropy, balance) == (None, None, None))
         self.steering = steering.Steering() if steered else None
-        self._unnamed = {"epsilon"} if epsilon is None else set()
-        self._unnamed |= {"entropy"} if entropy is None else set()
+        self._steers_radius, self._steers_entropy = epsilon is None, entropy is None
 
         drops = not steered or drop_layers is not None or mask != "shared"
         self.drop_ratio = _or(drop_ratio, DROP_RATIO if drops else 0.0)
@@ -171,8 +170,6 @@ class WCPLoss(PerturbationLoss):
         self.search = _choose("search", search, SEARCHES)
         self.mask = _choose("mask", mask, MASKS)
 
-    _PLAIN_ENTROPY = ENTROPY
-
     def _find(self, model: nn.Module, arguments: Arguments, learning: bool) -> _Found:
         probes = self.search.probes or self.mask.probes
         call = self._bind(model, arguments, probes, self.steering is not None)
@@ -188,8 +185,8 @@ class WCPLoss(PerturbationLoss):
                 terms = terms + self.balance * self._imbalance(call, output)
             if self.steering is not None:
                 course = self.steering.course(call, self._prior(output), learning)
-                epsilon = course.epsilon if "epsilon" in self._unnamed else epsilon
-                score = partial(course.score, sharpens="entropy" in self._unnamed)
+                epsilon = course.epsilon if self._steers_radius else epsilon
+                score = partial(course.score, sharpens=self._steers_entropy)
                 terms = terms * course.weight
             start = call.accumulate(
                 terms, output, at_input=follows_entropy, keep_graph=probes or not follows_entropy

@@ -21,7 +21,7 @@ class Relative:
     """
 
     share: float | Tensor
-    harm: float | None = None
+    harm: float | Tensor | None = None
 
     def __bool__(self) -> bool:
         return isinstance(self.share, Tensor) or self.share != 0

@@ -17,109 +17,111 @@ from wcp.perturb.divergences import OverClasses
 from wcp.perturb.spaces import Relative
 
 _ENTROPY = 0.2  # of the perturbed predictions, as a weight beside their divergence
-
-_FIRST_RADIUS, _SMALLEST_RADIUS, _LARGEST_RADIUS = 0.01, 1e-4, 0.2  # shares of the spread
-_TEXT_SCALE = 5.0  # a text's spread is that of one word, and its radius is shared among them all
-_HARM = 0.15  # the divergence that the radius aims at, as a share of the class mix's entropy
-_RADIUS_RATE = 0.05
+# The largest radius, as a share of the spread. A text's spread is that of one of its words.
+_RADIUS, _TEXT_RADIUS = 0.2, 1.0
+_HARM = 0.05  # the divergence that the radius may cause, as a share of the class mix's entropy
 
 # Each pair is what any run gets, and what evenly sized classes get on top: their shares are
-# known, so that a hard push cannot empty one.
+# known, so that a hard push cannot empty one. Shares that are given get the firmer balance too.
 _WEIGHT, _EVEN_WEIGHT = 0.1, 0.3
 _BALANCE, _EVEN_BALANCE = 0.5, 1.0
+_MIX_NOISE = 0.8  # the error of a log-share that was learnt from few labels, among many classes
 
-_FIRST_CONFIDENCE = 0.05  # not zero, so that the very first call has a gradient
+_LEAST_CONFIDENCE = 0.05  # not zero, so that even an untrained model gets a gradient
 _CONFIDENCE_RATE = 0.2
+_ROWS_PER_CLASS = 13  # that the recent class mix remembers, whatever the batch size
+_ANCHOR_SLACK = 2.0  # the anchor forgets as 1/t², so a mix that the data insists on wins out
 # Adam undoes a small weight once the labels are fitted. Where classes form no clusters a long run
 # would then drift, so the weight halves after this much experience and goes on falling.
 _PATIENCE = 300.0
-_ROWS_PER_CLASS = 13  # that the recent class mix remembers, whatever the batch size
-_ANCHOR_SLACK = 2.0  # the anchor forgets as 1/t², so a mix that the data insists on wins out
-_MIX_NOISE = 0.8  # the error of a log-share that was learnt from few labels, among many classes
-_TINY = 1e-12
 
 
-class _State(NamedTuple):
-    """Views of one flat tensor, which is all zeros before the first batch."""
+class State(NamedTuple):
+    """It is stored as one flat tensor, which is all zeros before the first batch."""
 
     calls: Tensor
     confidence: Tensor  # the share of the class mix's entropy that the predictions resolve
     experience: Tensor  # the calls so far, each counted by its confidence⁴
-    log_growth: Tensor  # of the radius
     recent: Tensor  # the class mix of the last few batches, as [head, class]
     anchor: Tensor  # that of the confident calls so far
 
     @classmethod
-    def of(cls, flat: Tensor, classes: int) -> "_State":
-        return cls(*flat[:4], *flat[4:].view(2, -1, classes))
+    def of(cls, flat: Tensor, classes: int) -> "State":
+        return cls(*flat[:3], *flat[3:].view(2, -1, classes))
+
+    def flat(self) -> Tensor:
+        return torch.cat([part.flatten() for part in self])
+
+    def after(self, totals: Tensor, entropy: Tensor) -> "State":
+        """The state after a batch with these sums: of its chances, and of their entropy."""
+        count, calls = totals[0].sum(), self.calls + 1
+        at_least = calls.reciprocal()  # a plain mean at first, so that the zeros leave no trace
+        rate = (count / (count + _ROWS_PER_CLASS * totals.shape[1])).maximum(at_least)
+        recent = self.recent.lerp(totals / count.clamp_min(1), rate)
+        resolved = 1 - entropy / (count * _entropy(recent)).clamp_min(1e-6)
+        confidence = self.confidence.lerp(
+            resolved.clamp(_LEAST_CONFIDENCE, 1), at_least.clamp_min(_CONFIDENCE_RATE)
+        )
+        lesson = confidence**4
+        experience = self.experience + lesson
+        anchor = self.anchor.lerp(recent, (_ANCHOR_SLACK * lesson / experience).clamp_max(1))
+        return State(calls, confidence, experience, recent, anchor)
 
 
 class Course:
-    """What the state `flat` asks of one call, whose clean predictions are `chances`."""
+    """What the state `stored` and the clean predictions' `chances` ask of one call."""
 
-    def __init__(self, flat: Tensor, call: Call, chances: Tensor, prior: Tensor | None) -> None:
-        self._flat, self._call, self._chances = flat, call, chances
+    def __init__(self, stored: Tensor, call: Call, chances: Tensor, prior: Tensor | None) -> None:
         heads, classes = chances.shape[-2:]
-        state, floor = _State.of(flat, classes), 0.01 / classes
+        self._stored, self._call = stored, call
+        self._seen = call.total(chances), _entropy(call.without_padding(chances))
+        self._state = state = State.of(stored, classes).after(*self._seen)
+
+        floor = 0.01 / classes
         logs = (state.anchor + floor if prior is None else prior[None]).log()
         even = _evenness(logs)
-        self.anchor = (logs * (1 - even) if prior is None else logs).softmax(-1)
-        self._shortfall = self.anchor / (state.recent + floor).log().softmax(-1)
+        self._anchor = (logs * (1 - even) if prior is None else logs).softmax(-1)
+        self._shortfall = self._anchor * (1 + floor * classes) / (state.recent + floor)
 
         trust = even.square().mean()
-        fading = (1 + (state.experience / _PATIENCE).square()).reciprocal()
-        confidence = state.confidence.clamp_min(_FIRST_CONFIDENCE)
-        self.weight = confidence**3 * (_WEIGHT * fading + _EVEN_WEIGHT * trust)
-        self._radius = _FIRST_RADIUS * state.log_growth.exp()
-        self.epsilon = Relative(self._radius * _TEXT_SCALE if call.input.is_text else self._radius)
-        self._balance = (_BALANCE + _EVEN_BALANCE * trust) / heads
+        fading = _WEIGHT / (1 + (state.experience / _PATIENCE).square())
+        self.weight = state.confidence**3 * (fading + _EVEN_WEIGHT * trust)
+        self._balance = (_BALANCE + _EVEN_BALANCE * (trust if prior is None else 1)) / heads
+        largest = _TEXT_RADIUS if call.input.is_text else _RADIUS
+        self.epsilon = Relative(largest, harm=_HARM * _entropy(self._anchor))
 
     def score(self, moved: Tensor, sharpens: bool) -> Tensor:
-        """The loss for the perturbed output. Where gradients are on, the state learns from it.
+        """The loss for the perturbed output. Where gradients are on, the batch is remembered.
 
         Every term is one of `moved`, so the clean pass needs no gradient for the weights.
         """
         call, divergence = self._call, self._call.divergence
         assert isinstance(divergence, OverClasses)
-        harm, totals = call.mean(call.divergence_at(moved)), call.total(divergence.chances(moved))
+        losses = call.divergence_at(moved)
+        if sharpens:
+            losses = losses.add(divergence.entropy(moved), alpha=_ENTROPY)
         # KL(anchor ‖ mix), which is endless for an empty class. One batch is too small to show the
         # mix, so the recent ones give its value and its slope, and this one moves along that.
-        gain = (self._shortfall * totals).sum() / totals[0].sum().detach().clamp_min(1)
-        imbalance = torch.xlogy(self.anchor, self._shortfall).sum().clamp_min(0)
-        loss = harm + self._balance * (imbalance + (gain.detach() - gain))
-        if sharpens:
-            loss = loss + _ENTROPY * call.mean(divergence.entropy(moved))
+        totals, count = call.total(divergence.chances(moved)), self._seen[0][0].sum()
+        gain = (totals * (self._shortfall / count.clamp_min(1))).sum()
+        imbalance = torch.xlogy(self._anchor, self._shortfall).sum().clamp_min(0)
         if torch.is_grad_enabled():
-            self._learn(harm.detach())
-        return self.weight * loss
+            self._remember()
+        return self.weight * (
+            call.mean(losses) + self._balance * (imbalance + (gain.detach() - gain))
+        )
 
-    def _learn(self, harm: Tensor) -> None:
-        totals = self._call.total(self._chances)
-        entropy = -self._call.total(torch.xlogy(self._chances, self._chances)).sum() / len(totals)
-        count = totals[0].sum()
-        seen = torch.cat([torch.stack([count, entropy, count * harm]), totals.flatten()])
+    def _remember(self) -> None:
+        state, (totals, entropy) = self._state, self._seen
         if dist.is_available() and dist.is_initialized():
+            seen = torch.cat([entropy[None], totals.flatten()])
             dist.all_reduce(seen)
-        count, means = seen[0], seen[1:] / seen[0]
-        entropy, harm, mix = means[0], means[1], means[2:].view_as(totals)
-
-        classes = totals.shape[-1]
-        state = _State.of(self._flat, classes)
-        calls = state.calls + 1
-        rate = torch.maximum(count / (count + _ROWS_PER_CLASS * classes), calls.reciprocal())
-        recent = state.recent.lerp(mix, rate)
-        resolved = (1 - entropy / _entropy(recent).clamp_min(1e-6)).clamp(1e-4, 1)
-        confidence = state.confidence.lerp(resolved, _CONFIDENCE_RATE)
-        lesson = confidence**4
-        experience = state.experience + lesson
-        anchor = state.anchor.lerp(recent, (_ANCHOR_SLACK * lesson / experience).clamp_max(1))
-        aim = _HARM * _entropy(self.anchor)
-        radius = adapted(self._radius, harm / aim, _RADIUS_RATE, _LARGEST_RADIUS)
-
-        scalars = torch.stack([calls, confidence, experience, (radius / _FIRST_RADIUS).log()])
-        moved = torch.cat([scalars, recent.flatten(), anchor.flatten()])
+            totals = seen[1:].view_as(totals)
+            state = State.of(self._stored, totals.shape[1]).after(totals, seen[0])
         # An overflowed or empty batch says nothing, and must not erase what earlier ones found.
-        self._flat.copy_(torch.where(moved.isfinite().all(), moved, self._flat))
+        flat = state.flat()
+        usable = flat.isfinite().all() & totals.any()
+        self._stored.copy_(flat.where(usable, self._stored))
 
 
 class Steering(nn.Module):
@@ -136,7 +138,7 @@ class Steering(nn.Module):
         """The course for `call`, whose clean pass has been made."""
         assert isinstance(call.divergence, OverClasses)
         chances = call.divergence.chances(call.clean_output)
-        size = 4 + 2 * chances.shape[-2:].numel()
+        size = 3 + 2 * chances.shape[-2:].numel()
         # A model is known by its head: a wrapper may be new at every step, and a body be shared.
         head = next(reversed(call.weights.parameters.values()), self._latest)
         # A state that was loaded goes to the first model that comes.
@@ -178,13 +180,9 @@ def _evenness(log_shares: Tensor) -> Tensor:
     Among four classes or fewer the two cannot be told apart, and the shares stand as they are.
     """
     noise = _MIX_NOISE * max(0.0, 1 - 4 / log_shares.shape[-1])
-    return (noise**2 / log_shares.var(-1, keepdim=True).clamp_min(_TINY)).clamp_max(1)
+    return (noise**2 / log_shares.var(-1, keepdim=True).clamp_min(1e-12)).clamp_max(1)
 
 
-def adapted(radius: Tensor, excess: Tensor, rate: float, largest: float) -> Tensor:
-    """`radius`, changed by at most the share `rate`, after doing `excess` times the harm wanted."""
-    return (radius * (1 + rate * (1 - excess).clamp_min(-1))).clamp(_SMALLEST_RADIUS, largest)
-
-
-def _entropy(mix: Tensor) -> Tensor:
-    return -torch.xlogy(mix, mix).sum() / len(mix)
+def _entropy(chances: Tensor) -> Tensor:
+    """The mean over the heads, summed over any predictions."""
+    return torch.special.entr(chances).sum() / chances.shape[-2]
