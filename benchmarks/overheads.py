@@ -53,6 +53,7 @@ def losses():
     model = mlp(300, (512, 512), 7)
     choices = {
         "WCPLoss": (wcp.WCPLoss(), 2),
+        "WCPLoss, plain": (wcp.WCPLoss(steer=False), 2),
         "WCPLoss, power search": (wcp.WCPLoss(search="power"), 3),
         "WCPLoss, spectral mask": (wcp.WCPLoss(mask="spectral"), 3),
         "WCPLoss, released, random mask": (wcp.WCPLoss(search="released", mask="random"), 3),

@@ -57,9 +57,14 @@ def compare(name, build, shape, batch, dropped, rounds):
         sizes = {"weight_epsilon": EPSILON, "drop_ratio": 0.2, "drop_layers": dropped}
         return WCPLoss(EPSILON, entropy=1.0, **sizes, **searches)
 
+    def their_vat(model, x):
+        return vat_loss(model, x, EPSILON)
+
     contests = {
-        "WCP": (theirs, ours()),
-        "VAT + entropy": (lambda m, x: vat_loss(m, x, EPSILON), VATLoss(EPSILON, entropy=1.0)),
+        "`WCPLoss()`": (theirs, WCPLoss()),
+        "`VATLoss()`": (their_vat, VATLoss()),
+        "WCP, the paper's settings": (theirs, ours()),
+        "VAT + entropy, likewise": (their_vat, VATLoss(EPSILON, entropy=1.0)),
         "WCP, power and spectral": (theirs, ours(search="power", mask="spectral")),
     }
     for loss, pair in contests.items():

@@ -40,7 +40,7 @@ def report(model):
 
 
 if __name__ == "__main__":
-    model, regularizer = network(), wcp.WCPLoss(balance=1.0)
+    model, regularizer = network(), wcp.WCPLoss()
     optimizer = torch.optim.Adam(model.parameters(), 3e-3)
     for x, y, x_any in batches():
         loss = F.cross_entropy(model(x), y) + regularizer(model, x_any)

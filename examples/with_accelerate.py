@@ -7,7 +7,7 @@ from own_loop import batches, network, report
 
 import wcp
 
-accelerator, model, regularizer = Accelerator(), network(), wcp.WCPLoss(balance=1.0)
+accelerator, model, regularizer = Accelerator(), network(), wcp.WCPLoss()
 model, optimizer = accelerator.prepare(model, torch.optim.Adam(model.parameters(), 3e-3))
 for batch in batches(seed=accelerator.process_index):
     x, y, x_any = (part.to(accelerator.device) for part in batch)

@@ -13,7 +13,7 @@ import wcp
 
 def train(model):
     wrapped = torch.nn.parallel.DistributedDataParallel(model)
-    regularizer = wcp.WCPLoss(balance=1.0)
+    regularizer = wcp.WCPLoss()
     optimizer = torch.optim.Adam(model.parameters(), 3e-3)
     for x, y, x_any in batches(seed=dist.get_rank()):
         # The supervised pass goes through the wrapper, which then averages both gradients.

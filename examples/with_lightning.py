@@ -11,7 +11,7 @@ import wcp
 class SemiSupervised(lightning.LightningModule):
     def __init__(self):
         super().__init__()
-        self.model, self.regularizer = network(), wcp.WCPLoss(balance=1.0)
+        self.model, self.regularizer = network(), wcp.WCPLoss()
 
     def training_step(self, batch):
         x, y, x_any = batch

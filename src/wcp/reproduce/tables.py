@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wcp.perturb import PowerSearch, Relative
+from wcp.perturb.losses import DROP_RATIO, WEIGHT_RADIUS
 from wcp.reproduce import papers
 from wcp.reproduce.networks import layers_at
 from wcp.reproduce.papers import ALL, Setup
@@ -88,15 +89,18 @@ def _ablation() -> Table:
     def noises(*weights: float) -> list[Settings]:
         return [{"noise": noise, "weight": weight} for noise in (0.6, 1.0) for weight in weights]
 
-    searched = radii(0.3, 0.1, 0.2, 0.45)
+    searched, steered = radii(0.3, 0.1, 0.2, 0.45), {"steer": True, "ramp": 0.0}
+    whole = "WCP: all of it, steered"
     parts: dict[str, Settings] = {
         "WCP: inputs + weights": {"drop_ratio": 0.0, "entropy": 0.0},
         "WCP: + DropConnect": {"entropy": 0.0},
-        "WCP: + entropy (all of it)": {},
+        "WCP: + entropy": {},
         "WCP, spectral mask": {"mask": "spectral"},
         "WCP, random mask": {"mask": "random"},
         "WCP, power search and spectral mask": {"search": "power", "mask": "spectral"},
         "WCP + class balance": {"balance": 1.0},
+        "WCP: inputs, steered": steered,
+        whole: {**steered, "weight_epsilon": WEIGHT_RADIUS, "drop_ratio": DROP_RATIO},
     }
     rows = [
         Row("Labels only", "supervised"),
@@ -109,7 +113,7 @@ def _ablation() -> Table:
         Row("VAT + entropy", "vat_entropy", candidates=searched),
         *(Row(name, "wcp", {}, settings, searched) for name, settings in parts.items()),
     ]
-    return Table("Ablation on MNIST", papers.small_mnist, [100], rows, "WCP: + entropy (all of it)")
+    return Table("Ablation on MNIST", papers.small_mnist, [100], rows, whole)
 
 
 # The WCP paper quotes the Π model twice; these are the figures that cover every column.
