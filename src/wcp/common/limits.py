@@ -5,6 +5,8 @@ from wcp.common.errors import InputError
 COLUMNS = 20_000
 CLASSES = 1_000
 CELLS = 2_000_000_000  # rows × features, held as float32
+SHEET_CELLS = 100_000_000  # rows × columns that a worksheet uses
+LABEL_LENGTH = 1_000
 IMAGE_PIXELS = 170_000_000
 SUGGESTIONS = 10_000
 

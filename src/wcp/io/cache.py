@@ -2,13 +2,20 @@
 
 import os
 import sqlite3
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
 import platformdirs
 
 from wcp.common import log
+
+_SETUP = """
+PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+CREATE TABLE IF NOT EXISTS checked_vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INTEGER)
+"""
 
 
 def cache_folder() -> Path:
@@ -18,24 +25,44 @@ def cache_folder() -> Path:
 
 
 class EmbeddingCache:
-    """Vectors by a digest of the encoder and the content."""
+    """Vectors by a digest of the encoder and the content. After any failure it is just empty."""
 
     def __init__(self) -> None:
-        try:
-            database = sqlite3.connect(cache_folder() / "embeddings.sqlite", timeout=60)
-            database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
-        except (OSError, sqlite3.Error) as error:
-            log.warning(f"Embeddings will not be cached ({error}). Point WCP_CACHE elsewhere.")
-            database = sqlite3.connect(":memory:")
-        database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB)")
-        self._database, self.close = database, database.close
+        self._database: sqlite3.Connection | None = None
+        with self._forgiving():
+            self._path = cache_folder() / "embeddings.sqlite"
+            self._database = sqlite3.connect(self._path, timeout=60)
+            self._database.executescript(_SETUP)
 
     def find(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-        query = "SELECT vector FROM vectors WHERE key = ?"
-        rows = ((key, self._database.execute(query, (key,)).fetchone()) for key in keys)
-        return {key: np.frombuffer(row[0], np.float32) for key, row in rows if row}
+        query = "SELECT CAST(vector AS BLOB), checksum FROM checked_vectors WHERE key = ?"
+        found = {}
+        if self._database:
+            with self._forgiving():
+                for key in keys:
+                    vector, checksum = self._database.execute(query, (key,)).fetchone() or (b"", 0)
+                    if vector and zlib.crc32(key + vector) == checksum:
+                        found[key] = np.frombuffer(vector, np.float32)
+        return found
 
     def add(self, vectors: Mapping[bytes, np.ndarray]) -> None:
-        with self._database:
-            rows = [(key, vector.tobytes()) for key, vector in vectors.items()]
-            self._database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+        rows = [(k, v.tobytes(), zlib.crc32(k + v.tobytes())) for k, v in vectors.items()]
+        if self._database:
+            with self._forgiving(), self._database as database:
+                database.executemany("REPLACE INTO checked_vectors VALUES (?, ?, ?)", rows)
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            self.close()
+            log.warning(f"Embeddings are not cached this time ({error}). WCP_CACHE moves them.")
+            if type(error) is sqlite3.DatabaseError:  # it is damaged; its subclasses say otherwise
+                with suppress(OSError):
+                    self._path.unlink()

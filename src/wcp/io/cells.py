@@ -1,10 +1,12 @@
 """What a cell means, however it is spelled: some text, a category, or nothing."""
 
+import hashlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from wcp.common import InputError, log
 
@@ -13,6 +15,7 @@ TEXT = pd.StringDtype("pyarrow")
 _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 _MISSING_MARKS = (*_MISSING_WORDS, "", "?", "-", "--", "—", "–", ".")
 _TRUTH = {"yes": "true", "no": "false"}
+_LONGEST_KEY = 200
 # A column stays numbers or dates with up to this share of stray words in it.
 STRAY_SHARE = 0.1
 
@@ -28,9 +31,28 @@ def spell(value: Any) -> str:
     return str(value)
 
 
+def is_text(column: pd.Series) -> bool:
+    """Whether all its cells are strings, in whichever way pandas holds them."""
+    if pd.api.types.is_object_dtype(column):
+        return pd.api.types.infer_dtype(column) == "string"
+    return isinstance(column.dtype, pd.StringDtype)
+
+
+def _spelled_numbers(column: pd.Series) -> pd.Series:
+    """What `spell` gives. Arrow is far quicker, and agrees with it on numbers of usual size."""
+    values = column.to_numpy(float) + 0.0 if column.dtype.kind == "f" else column.to_numpy()
+    spelled = pa.array(values, from_pandas=True).cast(pa.large_string())
+    text, sizes = pd.Series(spelled, column.index, TEXT, column.name), np.abs(values)
+    if (unusual := (sizes >= 1e9) | ((sizes < 1e-4) & (sizes > 0))).any():
+        text[unusual] = [spell(value) for value in values[unusual].tolist()]
+    return text
+
+
 def as_text(column: pd.Series) -> pd.Series:
     """Trimmed strings, with blanks missing."""
-    if not isinstance(column.dtype, pd.StringDtype):
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+        return _spelled_numbers(column)
+    if not is_text(column):
         column = column.astype(object).map(spell, na_action="ignore")
     text = column.astype(TEXT).str.rstrip("\0").str.strip()  # fixed-width exports pad with NUL
     return text.mask(text == "")
@@ -55,9 +77,15 @@ def category_keys(column: pd.Series) -> pd.Series:
 
     def keys(distinct: pd.Series) -> pd.Series:
         lower = present(distinct).str.lower().str.replace(r"\s+", " ", regex=True)
-        return lower.str.removesuffix(".").replace(_TRUTH).fillna("")
+        keys = lower.str.removesuffix(".").replace(_TRUTH).fillna("")
+        return keys.map(shortened) if (keys.str.len() > _LONGEST_KEY).any() else keys
 
     return by_distinct(as_text(column), keys)
+
+
+def shortened(key: str) -> str:
+    """A run stores its categories, so a long one gives way to its digest."""
+    return key if len(key) <= _LONGEST_KEY else hashlib.sha256(key.encode()).hexdigest()
 
 
 def by_distinct(text: pd.Series, read: Callable[[pd.Series], pd.Series]) -> pd.Series:
@@ -68,8 +96,9 @@ def by_distinct(text: pd.Series, read: Callable[[pd.Series], pd.Series]) -> pd.S
 
 def report_strays(text: pd.Series, understood: pd.Series, kind: str) -> None:
     strays = text[text.notna() & ~understood]
+    example = strays.iloc[0][:100] if len(strays) else ""
     if len(strays) > max(1, text.count() / 2):
-        raise InputError(f"Column {text.name!r} should hold {kind}, but has {strays.iloc[0]!r}.")
+        raise InputError(f"Column {text.name!r} should hold {kind}, but has {example!r}.")
     if len(strays):
-        found = f"{len(strays)} other cell(s), such as {strays.iloc[0]!r},"
+        found = f"{len(strays)} other cell(s), such as {example!r},"
         log.warning(f"Column {text.name!r} holds {kind}; {found} count as missing.")

@@ -1,6 +1,7 @@
 """CSV and its kin: read with every cell as it was spelled, and written safe for a spreadsheet."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,7 +10,6 @@ from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -20,6 +20,7 @@ from wcp.common import InputError, limits
 from wcp.io.cells import TEXT
 from wcp.io.layout import SAMPLE_ROWS, Changes, Layout, find_header, tidy
 from wcp.io.numbers import plain_numbers
+from wcp.io.text_files import read_text
 
 _SEPARATORS = ("\t", ";", ",", "|")
 # What a spreadsheet would run as a formula. A leading apostrophe makes it text.
@@ -40,10 +41,9 @@ class DelimitedFile:
     plain_utf8: bool
 
     @classmethod
-    def read(cls, path: Path) -> "DelimitedFile":
-        encoding = encoding_of(path)
-        with path.open(encoding=encoding, newline="") as file:
-            lines = list(islice(file, SAMPLE_ROWS))
+    def read(cls, path: Path, encoding: str | None = None) -> "DelimitedFile":
+        content = read_text(path, encoding).encode()
+        lines = list(islice(_lines(content), SAMPLE_ROWS))
         separator = _find_separator(lines)
         sample = list(_rows(lines, separator))
         header = find_header(sample, path)
@@ -52,15 +52,15 @@ class DelimitedFile:
 
         above = _rows(lines, separator)
         top = [[re.sub(_ESCAPED, r"\1", cell) for cell in row] for row in islice(above, header + 1)]
-        body = _read_quickly(path, encoding, separator, width, above.line_num)
+        body = _read_quickly(content, separator, width, above.line_num)
         if body is None:
-            body = _read(path, encoding, separator, width, len(top))
+            body = _read(path, content, separator, width, len(top))
         body.index = pd.RangeIndex(len(top), len(top) + len(body))
         for place, column in body.items():
             if _any_starts_with(column.array.__arrow_array__(), "'"):
                 body[place] = column.str.replace(_ESCAPED, r"\1", regex=True)
-        table, layout = tidy(body, top[-1], path)
-        return cls(table, layout, top, body, separator, encoding == "utf_8")
+        table, layout = tidy(body, header, top[-1], path)
+        return cls(table, layout, top, body, separator, len(content) == path.stat().st_size)
 
     def write_with(self, changes: Changes, path: Path, separator: str) -> None:
         top, body = [*self.top], self.body.copy(deep=False)
@@ -75,12 +75,8 @@ class DelimitedFile:
         write_delimited(top, body, path, separator, bom=not self.plain_utf8)
 
 
-def encoding_of(path: Path) -> str:
-    known = ["utf_8", "utf_16", "cp1252"]
-    guess = charset_normalizer.from_path(path, cp_isolation=known, threshold=1.0).best()
-    if guess is None:
-        raise InputError(f"{path} is in no known format or encoding. Save it as UTF-8 CSV.")
-    return "utf_8_sig" if guess.encoding == "utf_8" and guess.bom else guess.encoding
+def _lines(content: bytes) -> io.TextIOWrapper:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
 
 
 def _rows(lines: Iterable[str], separator: str) -> Any:
@@ -104,18 +100,16 @@ def _find_separator(lines: Sequence[str]) -> str:
     return " " if regularity(" ") >= (2, 3) else "\x1f"  # the latter splits nothing: one column
 
 
-def _read_quickly(
-    path: Path, encoding: str, separator: str, width: int, skipped: int
-) -> pd.DataFrame | None:
+def _read_quickly(content: bytes, separator: str, width: int, skipped: int) -> pd.DataFrame | None:
     """What `_read` gives, by Arrow; None unless the cells were written as a program would."""
     names = [str(place) for place in range(width)]
-    reading = ReadOptions(column_names=names, skip_rows=skipped, encoding=encoding)
+    reading = ReadOptions(column_names=names, skip_rows=skipped)
     reading.block_size = max(1 << 20, 16_384 * width)  # small blocks of a wide file are overhead
     parsing = ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False)
     as_text = dict.fromkeys(names, pa.large_string())
     converting = ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True)
     try:
-        cells = read_csv(path, reading, parsing, converting)
+        cells = read_csv(pa.BufferReader(content), reading, parsing, converting)
     except pa.ArrowInvalid:
         return None
     # Arrow misses a quote that follows a space, and lets an unclosed one swallow all later rows.
@@ -126,9 +120,9 @@ def _read_quickly(
     return pd.DataFrame(dict(enumerate(columns)), copy=False)
 
 
-def _read(path: Path, encoding: str, separator: str, width: int, skipped: int) -> pd.DataFrame:
+def _read(path: Path, content: bytes, separator: str, width: int, skipped: int) -> pd.DataFrame:
     parts = []
-    with path.open(encoding=encoding, newline="") as file:
+    with _lines(content) as file:
         # An unclosed quote would swallow this last line too.
         rows = islice(_rows(chain(file, ["end"]), separator), skipped, None)
         while chunk := list(islice(rows, 1 + 100_000 // width)):  # bounds the strings alive

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias
 
@@ -10,6 +11,8 @@ import pandas as pd
 from torch import Tensor
 
 from wcp.common import InputError, limits, nearest_hint
+from wcp.io.deep_images import Levels, as_bytes
+from wcp.io.frames import as_pandas
 from wcp.io.images import is_image
 
 Examples: TypeAlias = pd.DataFrame | np.ndarray
@@ -18,16 +21,17 @@ LONE_COLUMN = "input"  # the name given to a plain list of texts or images
 
 def as_examples(X: Any) -> Examples:
     """A DataFrame, or a checked array of two axes or more."""
+    X = as_pandas(X)
     if isinstance(X, pd.Series):
-        X = X.to_frame(LONE_COLUMN if X.name is None else X.name)
+        X = X.to_frame(LONE_COLUMN if X.name in (None, "") else X.name)
     elif isinstance(X, Tensor):
         X = X.detach().cpu().numpy()
     elif isinstance(X, str):
         raise InputError("X must be the data itself. For a file, use `X, y = wcp.read(path)`.")
-    elif _is_list_of_items(X):
-        X = _lone_column(X)
-    elif isinstance(X, list) and X and isinstance(X[0], Mapping):
+    elif isinstance(X, Mapping) or (isinstance(X, np.ndarray) and X.dtype.names):
         X = pd.DataFrame(X)
+    elif isinstance(X, list | tuple | np.ndarray) and getattr(X, "ndim", 1) == 1:
+        X = _of_list(X)
     if isinstance(X, pd.DataFrame):
         if X.empty:
             raise InputError(f"The data is empty: its shape is {X.shape}.")
@@ -44,14 +48,23 @@ def as_examples(X: Any) -> Examples:
     return check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
 
 
-def _is_list_of_items(X: Any) -> bool:
-    """Whether X lists texts or images, one per example. Arrays of one shape stack instead."""
-    if not isinstance(X, list | tuple | np.ndarray) or getattr(X, "ndim", 1) != 1:
-        return False
-    first = next((item for item in X if item is not None), None)
-    if isinstance(first, np.ndarray):
-        return first.ndim > 1 and len({np.shape(item) for item in X}) > 1
-    return isinstance(first, str) or is_image(first)
+def _of_list(items: Any) -> Any:
+    """Texts, images or records as a table, and rows of numbers as they are. Any may be missing."""
+
+    def is_missing(item: Any) -> bool:
+        return pd.api.types.is_scalar(item) and pd.isna(item)
+
+    first = next((item for item in items if not is_missing(item)), None)
+    if isinstance(first, np.ndarray) and first.ndim > 1:
+        stacks = len({np.shape(item) for item in items}) == 1
+        return np.stack(list(items)) if stacks else _lone_column(items)
+    if isinstance(first, str) or is_image(first):
+        return _lone_column(items)
+    if isinstance(first, Mapping):
+        return pd.DataFrame([{} if is_missing(item) else item for item in items])
+    if isinstance(first, list | tuple | np.ndarray):
+        return [[np.nan] * len(first) if is_missing(item) else item for item in items]
+    return items
 
 
 def _lone_column(items: Any) -> pd.DataFrame:
@@ -75,15 +88,8 @@ def is_named(examples: Examples) -> bool:
     return isinstance(examples, pd.DataFrame) and all(isinstance(n, str) for n in examples.columns)
 
 
-def pixel_levels(examples: Examples) -> list[float] | None:
-    """The black and the white of an array of images that are not bytes."""
-    if examples.ndim == 2 or examples.dtype == np.uint8:
-        return None
-    return [min(0.0, float(examples.min())), float(examples.max())]
-
-
-def as_table(examples: Examples, levels: list[float] | None) -> pd.DataFrame:
-    """With text for column names. An array of images becomes one column of byte images."""
+def as_table(examples: Examples, levels: Levels | None) -> pd.DataFrame:
+    """With text for column names. An array of images becomes one column of images."""
     if examples.ndim == 2:
         table = pd.DataFrame(examples, copy=False) if isinstance(examples, np.ndarray) else examples
         return table.reset_index(drop=True).rename(columns=str)
@@ -94,29 +100,30 @@ def as_table(examples: Examples, levels: list[float] | None) -> pd.DataFrame:
     if examples.dtype != np.uint8:
         if not np.isfinite(examples).all():
             raise InputError("The images hold NaN or infinite values.")
-        black, white = levels or (0, 1 if examples.max() <= 1 else 255)
-        scaled = (examples - np.float32(black)) * (255 / ((white - black) or 1))
-        examples = scaled.round().clip(0, 255).astype(np.uint8)
+        if levels:  # all at once is quicker; with none, each image is judged alone later
+            examples = as_bytes(examples, levels)
     return _lone_column(examples)
 
 
-def _name_key(name: object) -> str:
+def name_key(name: object) -> str:
     return re.sub(r"[\s_-]+", "", str(name).casefold())
 
 
-def find_column(name: object, names: Iterable[Any], role: str = "column") -> Any:
-    """The one of `names` that is `name`, apart from case and spacing."""
-    names = list(names)
-    if name in names:
-        return name
-    alike = [other for other in names if _name_key(other) == _name_key(name)]
-    if len(alike) != 1:
-        raise InputError(f"The data has no {role} {name!r}. {nearest_hint(name, names)}")
-    return alike[0]
+def find_columns(wanted: Iterable[Any], names: Iterable[Any], role: str = "column") -> list[Any]:
+    """For each of the `wanted`, the one of `names` that is it, apart from case and spacing."""
+    wanted, exact, alike = list(wanted), dict.fromkeys(names), defaultdict(list)
+    if all(name in exact for name in wanted):
+        return wanted
+    for name in exact:
+        alike[name_key(name)].append(name)
+    found = [[name] if name in exact else alike[name_key(name)] for name in wanted]
+    for name, matches in zip(wanted, found, strict=True):
+        if len(matches) != 1:
+            raise InputError(f"The data has no {role} {name!r}. {nearest_hint(name, exact)}")
+    return [matches[0] for matches in found]
 
 
 def aligned(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     """The columns of `table` that go by `names`, in that order and spelling."""
     names = list(names)
-    found = [name if name in table else find_column(name, table.columns) for name in names]
-    return table[found].set_axis(names, axis=1)
+    return table[find_columns(names, table.columns)].set_axis(names, axis=1)

@@ -53,8 +53,13 @@ def find_header(rows: Sequence[Sequence[str]], path: Path) -> int:
     return first
 
 
-def tidy(cells: pd.DataFrame, header: Sequence[str], path: Path) -> tuple[pd.DataFrame, Layout]:
-    """The `cells` below a `header`, without empty rows and columns, under unique names."""
+def tidy(
+    cells: pd.DataFrame, top: int, header: Sequence[str], path: Path
+) -> tuple[pd.DataFrame, Layout]:
+    """The `cells` below the `header` in row `top`, without empty lines, under unique names.
+
+    The cells' rows and columns are labeled with their places in the sheet.
+    """
     names = [name.strip() for name in header] + [""] * (cells.shape[1] - len(header))
     blank = cells.isna().to_numpy()
     if not blank[:, len(header) :].all():
@@ -78,8 +83,8 @@ def tidy(cells: pd.DataFrame, header: Sequence[str], path: Path) -> tuple[pd.Dat
         seen[name] += 1
         names[place] = f"{name}.{seen[name] - 1}" if name and seen[name] > 1 else name
     names = [name or f"Unnamed: {place}" for place, name in enumerate(names)]
-    columns = dict(zip(names, used, strict=True))
-    layout = Layout(cells.index.start - 1, table.index.to_numpy(), columns, cells.shape[1])
+    columns = dict(zip(names, cells.columns[used], strict=True))
+    layout = Layout(top, table.index.to_numpy(), columns, cells.columns[-1] + 1)
     return table.reset_index(drop=True).set_axis(names, axis=1), layout
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 
 from wcp.common import InputError
-from wcp.io.cells import STRAY_SHARE, TEXT, as_text, present, report_strays, sample
+from wcp.io.cells import STRAY_SHARE, TEXT, as_text, is_text, present, report_strays, sample
 
 _DECORATION = "[$€£¥₹%'’ \u00a0\u202f]|^(?:USD|EUR|GBP|CHF)|(?:USD|EUR|GBP|CHF)$"
 _OTHER = {".": ",", ",": "."}
@@ -46,12 +46,13 @@ def holds_numbers(cells: pd.Series) -> bool:
 
 
 def _spelled(table: pd.DataFrame) -> list[str]:
-    return [name for name, kind in table.dtypes.items() if isinstance(kind, pd.StringDtype)]
+    wordy = (name for name, kind in table.dtypes.items() if kind.kind == "O")
+    return [name for name in wordy if is_text(table[name])]
 
 
 def decimal_mark(table: pd.DataFrame) -> str | None:
     """The decimal mark that the table's first numbers show, if they show one."""
-    cells = table.iloc[:200][_spelled(table)[:200]].to_numpy(object).ravel()
+    cells = table.iloc[:200][_spelled(table.iloc[:200])[:200]].to_numpy(object).ravel()
     fits = _fits(_undecorated(as_text(pd.Series(cells, dtype=TEXT))))
     lead = int(fits["."].sum()) - int(fits[","].sum())
     return None if lead == 0 else "." if lead > 0 else ","

@@ -1,23 +1,29 @@
 """Table files of every format, in and out."""
 
 import json
-from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date, time
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from wcp.common import InputError, limits
 from wcp.io import workbooks
-from wcp.io.delimited import DelimitedFile, encoding_of, write_delimited
+from wcp.io.cells import sample
+from wcp.io.delimited import DelimitedFile, write_delimited
 from wcp.io.files import replacing
 from wcp.io.layout import Changes
-from wcp.io.sheets import without_image_bytes
-from wcp.io.workbooks import Workbook
+from wcp.io.photo_columns import without_image_bytes
+from wcp.io.text_files import read_text
+from wcp.io.workbooks import Workbook, write_workbook
 
 _JSON = (".jsonl", ".ndjson", ".json")
+_NOT_DELIMITED = (".parquet", *_JSON, *workbooks.SUFFIXES)
+SUFFIXES = (".csv", ".tsv", *_NOT_DELIMITED)
 
 
 @dataclass
@@ -30,12 +36,12 @@ class Records:
 TableFile = Records | DelimitedFile | Workbook
 
 
-def open_table(path: Path) -> TableFile:
+def open_table(path: Path, encoding: str | None = None, sheet: str | None = None) -> TableFile:
     """The file at `path`. Cells of a text file stay text, as they were spelled."""
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty.")
     try:
-        file = _READERS.get(path.suffix.lower(), DelimitedFile.read)(path)
+        file = _read(path, encoding, sheet)
     except InputError:
         raise
     except Exception as error:  # each format's library has its own failures
@@ -44,6 +50,15 @@ def open_table(path: Path) -> TableFile:
     if file.table.empty:
         raise InputError(f"{path} has no rows of data.")
     return file
+
+
+def _read(path: Path, encoding: str | None, sheet: str | None) -> TableFile:
+    suffix = path.suffix.lower()
+    if suffix in workbooks.SUFFIXES:
+        return Workbook.read(path, sheet)
+    if suffix in _JSON:
+        return _read_json(path, read_text(path, encoding).strip())
+    return _read_parquet(path) if suffix == ".parquet" else DelimitedFile.read(path, encoding)
 
 
 def _read_parquet(path: Path) -> Records:
@@ -57,8 +72,7 @@ def _read_parquet(path: Path) -> Records:
     return Records(table)
 
 
-def _read_json(path: Path) -> Records:
-    text = path.read_text(encoding_of(path)).lstrip("\ufeff").strip()
+def _read_json(path: Path, text: str) -> Records:
     if text.startswith("["):
         records = json.loads(text)
     else:
@@ -73,11 +87,6 @@ def _read_json(path: Path) -> Records:
     return Records(pd.DataFrame(records, dtype=object))
 
 
-_READERS: dict[str, Callable[[Path], TableFile]] = {".parquet": _read_parquet}
-_READERS |= dict.fromkeys(_JSON, _read_json) | dict.fromkeys(workbooks.SUFFIXES, Workbook.read)
-SUFFIXES = (".csv", ".tsv", *_READERS)
-
-
 def write_table(table: pd.DataFrame, path: Path) -> None:
     """Write in the format that the suffix names, as CSV if it names none."""
     suffix = path.suffix.lower()
@@ -85,23 +94,20 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         if suffix == ".parquet":
             _write_parquet(table, draft)
         elif suffix in _JSON:
-            exactly = {"date_format": "iso", "double_precision": 15}
-            table.to_json(draft, orient="records", lines=suffix != ".json", **exactly)
+            _write_json(table, draft, lines=suffix != ".json")
         elif suffix == ".xlsx":
-            as_typed = {"options": {"strings_to_formulas": False, "strings_to_urls": False}}
-            with draft.open("wb") as file:
-                table.to_excel(file, index=False, engine="xlsxwriter", engine_kwargs=as_typed)
+            write_workbook(_with_lists_spelled(table), draft)
         elif suffix in workbooks.SUFFIXES:
             raise InputError(f"wcp cannot write {suffix} files. Name an .xlsx or a .csv file.")
         else:
             separator = "\t" if suffix == ".tsv" else ","
-            write_delimited([table.columns], table, draft, separator, bom=False)
+            write_delimited([table.columns], _with_lists_spelled(table), draft, separator, bom=False)
 
 
 def write_changed(file: TableFile, changes: Changes, path: Path) -> None:
     """Write `file` with `changes`. In its own format, all that surrounds its table is kept."""
     suffix = path.suffix.lower()
-    if isinstance(file, DelimitedFile) and suffix not in _READERS:
+    if isinstance(file, DelimitedFile) and suffix not in _NOT_DELIMITED:
         with replacing(path) as draft:
             file.write_with(changes, draft, "\t" if suffix == ".tsv" else file.separator)
     elif isinstance(file, Workbook) and file.can_become(suffix):
@@ -113,6 +119,33 @@ def write_changed(file: TableFile, changes: Changes, path: Path) -> None:
             old = table[name] if name in table else pd.Series(None, table.index, object)
             table[name] = old.astype(object).mask(table.index.isin(values.index), values)
         write_table(table if suffix == ".parquet" else without_image_bytes(table), path)
+
+
+def _with_lists_spelled(table: pd.DataFrame) -> pd.DataFrame:
+    """NumPy would print a long array in part, and to few digits."""
+
+    def spelled(cell: Any) -> Any:
+        return json.dumps(cell.tolist(), default=str) if isinstance(cell, np.ndarray) else cell
+
+    table = table.copy(deep=False)
+    for name in table.columns[table.dtypes == "object"]:
+        if any(isinstance(cell, np.ndarray) for cell in sample(table[name], 20)):
+            table[name] = table[name].map(spelled)
+    return table
+
+
+def _write_json(table: pd.DataFrame, path: Path, lines: bool) -> None:
+    """pandas would round the numbers and drop the dates' zones."""
+
+    def plain(cell: Any) -> Any:
+        if isinstance(cell, np.ndarray | np.generic):
+            return cell.tolist()
+        return cell.isoformat() if isinstance(cell, date | time) else str(cell)
+
+    rows, names = table.astype(object).to_numpy(na_value=None), list(map(str, table.columns))
+    encoder = json.JSONEncoder(default=plain, separators=(",", ":"))
+    records = (encoder.encode(dict(zip(names, row, strict=True))) for row in rows)
+    path.write_text("\n".join(records) + "\n" if lines else f"[{','.join(records)}]", "utf-8")
 
 
 def _write_parquet(table: pd.DataFrame, path: Path) -> None:

@@ -1,30 +1,35 @@
 """Spreadsheet workbooks: reading one's table, and copying it with some cells changed."""
 
-import posixpath
+import io
 import zipfile
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date, datetime, time
 from numbers import Real
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import xlsxwriter
 from lxml import etree
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
-from wcp.common import InputError, log
+from wcp.common import InputError, limits, log
 from wcp.io.cells import spell
+from wcp.io.examples import find_columns
 from wcp.io.layout import SAMPLE_ROWS, Changes, Layout, find_header, spelled_rows, tidy
+from wcp.io.own_columns import ROW_KEY
+from wcp.io.worksheets import BOOK, parsed, read_sheets, sheet_parts
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods")
-_BOOK = "xl/workbook.xml"
+_MOST_ROWS, _MOST_COLUMNS, _LONGEST_TEXT = 1_048_575, 16_384, 32_767  # the format's own
 
 
 @dataclass
 class Workbook:
-    """The `table` on the largest sheet of the workbook at `path`."""
+    """The `table` on one sheet of the workbook at `path`."""
 
     table: pd.DataFrame
     layout: Layout
@@ -32,16 +37,26 @@ class Workbook:
     sheet: str
 
     @classmethod
-    def read(cls, path: Path) -> "Workbook":
-        options = {"dtype": object, "keep_default_na": False, "na_values": ["", " "]}
-        sheets = pd.read_excel(path, None, header=None, engine="calamine", **options)
-        name = max(sheets, key=lambda sheet: sheets[sheet].size)
-        if sum(not sheet.empty for sheet in sheets.values()) > 1:
-            log.warning(f"Reading {name!r}, the largest sheet of {path}.")
-        cells = sheets[name]
+    def read(cls, path: Path, wanted: str | None = None) -> "Workbook":
+        """The `wanted` sheet, or else the fullest of those that are not hidden."""
+
+        def choose(visible: list[str], hidden: list[str]) -> list[str]:
+            if wanted is None or len(visible + hidden) == 1:
+                return visible or hidden
+            return find_columns([wanted], visible + hidden, "sheet")
+
+        sheets = read_sheets(path, choose)
+        sheet = max(sheets, key=lambda sheet: sheet.cells.notna().to_numpy().sum())
+        if sum(not sheet.cells.empty for sheet in sheets) > 1:
+            log.warning(f"Reading {sheet.name!r}, the largest sheet of {path}; see --sheet.")
+        cells = sheet.without_strays(path)
         sample = spelled_rows(cells.head(SAMPLE_ROWS))
         header = find_header(sample, path)
-        return cls(*tidy(cells.iloc[header + 1 :], sample[header], path), path, name)
+        body = sheet.unmerged(cells.iloc[header + 1 :])
+        table, layout = tidy(body, cells.index[header], sample[header], path)
+        if wanted is not None and ROW_KEY not in table:  # the name is not meant for wcp's files
+            find_columns([wanted], [sheet.name], "sheet")
+        return cls(table, layout, path, sheet.name)
 
     def can_become(self, suffix: str) -> bool:
         """Whether `write_with` makes a file of that kind."""
@@ -57,32 +72,68 @@ class Workbook:
                 values[self.layout.rows[row]][column] = value
 
         with zipfile.ZipFile(self.path) as original:
-            book = _parsed(original, _BOOK)
-            part = self._sheet_part(original, book)
-            sheet = _parsed(original, part)
+            book = parsed(original, BOOK)
+            part = sheet_parts(original)[self.sheet]
+            sheet = parsed(original, part)
             for number, row in _numbered(sheet.iterfind("{*}sheetData/{*}row")):
                 for column, value in values.get(number, {}).items():
                     _set(_cell(row, number, column), value)
+            _split_merged(sheet, values)
             # The sheet's stated extent is optional, and wrong once a column is added.
             etree.strip_elements(sheet, "{*}dimension")
             for calculation in book.iterfind("{*}calcPr"):
                 calculation.set("fullCalcOnLoad", "1")  # formulas may count the labels
-            edited = {_BOOK: _serialised(book), part: _serialised(sheet)}
+            edited = {BOOK: _serialised(book), part: _serialised(sheet)}
             with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:
                 for name in original.namelist():
                     copy.writestr(name, edited.get(name) or original.read(name))
 
-    def _sheet_part(self, archive: zipfile.ZipFile, book: Any) -> str:
-        entry = next(s for s in book.iterfind("{*}sheets/{*}sheet") if s.get("name") == self.sheet)
-        (key,) = entry.xpath("@*[local-name() = 'id']")
-        links = _parsed(archive, "xl/_rels/workbook.xml.rels")
-        target = next(link.get("Target") for link in links if link.get("Id") == key)
-        return posixpath.join("xl", target).lstrip("/")
+
+def write_workbook(table: pd.DataFrame, path: Path) -> None:
+    remedy = "Write to a .csv or a .parquet file."
+    limits.refuse_beyond(_MOST_ROWS, len(table), "rows for a workbook", remedy)
+    limits.refuse_beyond(_MOST_COLUMNS, table.shape[1], "columns for a workbook", remedy)
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        sheet = book.add_worksheet()
+        shown = {datetime: "yyyy-mm-dd hh:mm:ss", date: "yyyy-mm-dd", time: "hh:mm:ss"}
+        formats = {k: book.add_format({"num_format": f}) for k, f in shown.items()}
+        for column, (name, cells) in enumerate(table.items()):
+            sheet.write_string(0, column, str(name))
+            for row, cell in enumerate(cells.to_numpy(object, na_value=None), 1):
+                if isinstance(cell, bool | np.bool_):
+                    sheet.write_boolean(row, column, cell)
+                elif _fits_as_number(cell):
+                    sheet.write_number(row, column, cell)
+                elif _fits_as_date(cell):
+                    kind = next(kind for kind in formats if isinstance(cell, kind))
+                    sheet.write_datetime(row, column, cell, formats[kind])
+                elif cell is not None:  # as text, which is never a formula and loses nothing
+                    limits.refuse_beyond(_LONGEST_TEXT, len(str(cell)), "letters in a cell", remedy)
+                    sheet.write_string(row, column, str(cell))
+    path.write_bytes(content.getvalue())
 
 
-def _parsed(archive: zipfile.ZipFile, part: str) -> Any:
-    with archive.open(part) as file:
-        return etree.parse(file, etree.XMLParser(resolve_entities=False)).getroot()
+def _fits_as_number(cell: Any) -> bool:
+    return isinstance(cell, Real) and -1e15 < float(cell) < 1e15
+
+
+def _fits_as_date(cell: Any) -> bool:
+    if not isinstance(cell, date | time) or getattr(cell, "tzinfo", None):
+        return False
+    return isinstance(cell, time) or cell.year > 1900
+
+
+def _split_merged(sheet: Any, values: dict[int, dict[int, Any]]) -> None:
+    """A merged cell would show only the first of the values written into it."""
+    for merged in sheet.findall("{*}mergeCells/{*}mergeCell"):
+        corners = [xl_cell_to_rowcol(corner) for corner in merged.get("ref").split(":")]
+        (top, left), bottom, every = corners[0], corners[-1][0], merged.getparent()
+        if bottom > top and any(left in values.get(row, ()) for row in range(top, bottom + 1)):
+            every.remove(merged)
+            every.set("count", str(len(every)))
+            if len(every) == 0:
+                sheet.remove(every)
 
 
 def _serialised(root: Any) -> bytes:

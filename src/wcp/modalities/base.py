@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 from wcp.common import InputError, limits, log
-from wcp.io.examples import LONE_COLUMN, Examples, aligned, as_table, is_named, pixel_levels
+from wcp.io.examples import LONE_COLUMN, Examples, aligned, as_table, is_named
+from wcp.io.images import Decoding
 from wcp.modalities import defaults
 from wcp.modalities.augment import noisy_rows
 from wcp.modalities.column import Column
@@ -36,8 +37,13 @@ class Request:
     own_model: bool = False
 
     @cached_property
+    def levels(self) -> list[float] | None:
+        """The black and the white of an array of images."""
+        return Decoding.fit(self.examples).levels if self.examples.ndim > 2 else None
+
+    @cached_property
     def table(self) -> pd.DataFrame:
-        return as_table(self.examples, pixel_levels(self.examples))
+        return as_table(self.examples, self.levels)
 
     @cached_property
     def kinds(self) -> dict[str, Kind]:
@@ -63,7 +69,13 @@ class Request:
     def alone(self, name: str, encoder: EncoderName | None = None) -> list[Column]:
         if others := [other for other in self.kinds if other != name]:
             log.warning(f"Learning from {name!r} alone; set aside {others}.")
-        return [Column(name, self.kinds[name], encoder=encoder)]
+        return [self.column(name, encoder)]
+
+    def column(self, name: str, encoder: EncoderName | None) -> Column:
+        column = Column(name, self.kinds[name], encoder=encoder)
+        if column.kind == "image":
+            column.levels = self.levels or Decoding.fit(self.table[name].dropna()).levels
+        return column
 
 
 class Port(NamedTuple):
@@ -133,8 +145,8 @@ class Modality:
 
     @classmethod
     def of(cls, request: Request, columns: list[Column], shape: Sequence[int] = ()) -> Self:
-        names, levels = list(request.table.columns), pixel_levels(request.examples)
-        return cls(names, is_named(request.examples), columns, list(shape), levels)
+        names = list(request.table.columns)
+        return cls(names, is_named(request.examples), columns, list(shape), request.levels)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
@@ -143,6 +155,9 @@ class Modality:
     def table(self, examples: Examples) -> pd.DataFrame:
         """The examples' columns, under the names that they had in training."""
         table, used = as_table(examples, self.levels), [column.name for column in self.columns]
+        lone_vector = len(self.names) == 1 and self.columns[0].kind == "vector"
+        if lone_vector and isinstance(examples, np.ndarray):
+            return pd.DataFrame({used[0]: list(examples)})
         if used == [LONE_COLUMN] and table.shape[1] > 1:
             # Trained on a plain list or a folder, and now given a table: which column is meant?
             kinds = column_kinds(table, (), named=True)

@@ -10,14 +10,19 @@ import torch
 from torch import Tensor, nn
 
 from wcp.common import InputError
-from wcp.io.cells import category_keys
-from wcp.io.dates import day_comes_first, read_dates
-from wcp.io.numbers import NumberFormat
+from wcp.io.cells import category_keys, shortened
+from wcp.io.dates import SERIALS, day_comes_first, read_dates, with_serials, zone_of
+from wcp.io.deep_images import Levels
+from wcp.io.durations import minutes_come_first, read_durations
+from wcp.io.images import Decoding
+from wcp.io.numbers import NumberFormat, plain_numbers
+from wcp.io.vectors import read_vectors, vector_width
 from wcp.modalities.column_kinds import Kind
 from wcp.networks import EncoderName
 
 # A changed flag or category counts as much as crossing half of a number's range.
 FLAG = 0.5
+_DATE_PARTS = ("days since 1970", "weekday, Monday 0", "month, January 1", "hour, as in 13.5")
 _MOST_CATEGORIES = 100
 _FEWEST_COMPONENTS = 32
 _MOST_SHRINKING = 8.0
@@ -72,18 +77,34 @@ def keep_components_in_proportion(scales: Sequence[Scale], deviations: np.ndarra
 class Column:
     name: str
     kind: Kind
-    scales: list[Scale] = field(default_factory=list)  # one for a number, three for a date
+    scales: list[Scale] = field(default_factory=list)  # one for each number that a cell holds
     categories: list[str] = field(default_factory=list)
     day_first: bool | None = None
     encoder: EncoderName | None = None
     # None in runs of format 1, which find the format of numbers and dates anew in each table.
     format: NumberFormat | None = field(default_factory=NumberFormat)
+    zone: float = 0.0  # hours ahead of UTC, in which dates that state a zone are read
+    minutes_first: bool = False  # whether 45:10 is minutes and seconds
+    levels: Levels | None = None
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.levels, by_pillow=self.format is None)
+
+    @property
+    def number_names(self) -> list[str]:
+        if self.kind == "date":
+            return [f"{self.name}: {part}" for part in _DATE_PARTS[: len(self.scales)]]
+        if self.kind == "vector":
+            return [f"{self.name}[{place}]" for place in range(len(self.scales))]
+        return [f"{self.name}: seconds" if self.kind == "duration" else self.name] * len(self.scales)
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         parts: dict[str, Any] = {"scales": [Scale(**scale) for scale in fields["scales"]]}
         for name, kind in (("encoder", EncoderName), ("format", NumberFormat)):
             parts[name] = fields.get(name) and kind(**fields[name])
+        parts["categories"] = list(map(shortened, fields["categories"]))
         return cls(**{**fields, **parts})
 
     def fit(self, values: pd.Series, table_mark: str | None) -> list[float]:
@@ -94,8 +115,15 @@ class Column:
             counts = keys.value_counts(sort=False).reindex(keys.unique())
             self.categories = counts.nlargest(_MOST_CATEGORIES).index.tolist()
         elif self.kind == "date":
-            self.day_first = day_comes_first(values)
-            numbers = read_dates(values, self.day_first)
+            self.day_first, self.zone = day_comes_first(values), zone_of(values)
+            numbers = read_dates(values, self.day_first, self.zone)
+            if pd.Series(numbers[:, -1]).nunique() < 2:  # they have no time of day
+                numbers = numbers[:, :-1]
+        elif self.kind == "duration":
+            self.minutes_first = minutes_come_first(values)
+            numbers = self.numbers(values)
+        elif self.kind == "vector":
+            numbers = self._vectors(values, vector_width(values))
         elif self.kind == "number":
             self.format, numbers = NumberFormat.fit(values, table_mark)
             numbers = finite(numbers[:, None], [self.name])
@@ -114,9 +142,18 @@ class Column:
     def numbers(self, values: pd.Series) -> np.ndarray:
         """The column's values as [row, scale]."""
         if self.kind == "date":
-            return read_dates(values, self.day_first)
+            return read_dates(values, self.day_first, self.zone)[:, : len(self.scales)]
+        if self.kind == "duration":
+            return read_durations(values, self.minutes_first)[:, None]
+        if self.kind == "vector":
+            return self._vectors(values, len(self.scales))
         assert self.format is not None
+        if int(self.scales[0].centre) in SERIALS and plain_numbers(values) is None:
+            values = with_serials(values)
         return finite(self.format.read(values)[:, None], [self.name])
+
+    def _vectors(self, values: pd.Series, width: int) -> np.ndarray:
+        return finite(read_vectors(values, width), [self.name] * width)
 
     def codes(self, values: pd.Series) -> np.ndarray:
         """Places in `categories`, and −1 for one that training never saw."""

@@ -1,6 +1,5 @@
 """What kind of thing each column holds, and which columns to set aside."""
 
-import re
 from collections.abc import Collection
 from typing import Literal
 
@@ -9,14 +8,16 @@ import pandas as pd
 
 from wcp.common import InputError, log
 from wcp.io import cells
-from wcp.io.dates import holds_dates
-from wcp.io.examples import find_column
+from wcp.io.dates import holds_dates, holds_serials
+from wcp.io.durations import holds_durations
+from wcp.io.examples import find_columns
+from wcp.io.identity import names_identifier
 from wcp.io.images import is_image
 from wcp.io.numbers import NumberFormat, holds_numbers, plain_numbers
+from wcp.io.vectors import vector_width
 
-Kind = Literal["number", "category", "date", "text", "image"]
+Kind = Literal["number", "category", "date", "duration", "vector", "text", "image"]
 
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index|idx)$|^id[\W_]|^unnamed)|[a-z](Id|ID)$")
 _FEWEST_ROWS_TO_JUDGE = 20
 
 
@@ -24,13 +25,15 @@ def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> d
     """The kinds of the columns worth learning from. Only `named` columns can be identifiers."""
     # An item that is no column's name may list several.
     listed = ([given] if given in table else map(str.strip, given.split(",")) for given in ignore)
-    ignored = {find_column(name, table.columns) for names in listed for name in names}
+    ignored = set(find_columns((name for names in listed for name in names), table.columns))
     kinds: dict[str, Kind] = {}
     aside: dict[str, list[str]] = {"constant": [], "identifier": []}
     for name in table.columns:
         if name in ignored:
             continue
         kind = _kind(table[name], alone=table.shape[1] - len(ignored) == 1)
+        if kind == "number" and holds_serials(table[name]):
+            kind = "date"
         if kind is None:
             aside["constant"].append(name)
         elif named and _identifies(table[name], kind):
@@ -56,13 +59,15 @@ def _kind(column: pd.Series, alone: bool) -> Kind | None:
         missing = np.isnan(values)
         varies = not missing.all() if missing.any() else (values != values[0]).any()
         return "number" if varies else None
-    if isinstance(column.dtype, pd.StringDtype):
+    if cells.is_text(column):
         numbers = plain_numbers(column)
         if numbers is not None and len(pd.unique(numbers[~np.isnan(numbers)][:1000])) > 1:
             return "number"
     some = cells.sample(column, 100)
     if len(some) and np.mean([is_image(cell) for cell in some]) >= 0.8:
         return "image"
+    if vector_width(column):
+        return "vector"
     some = cells.present(cells.sample(column)).dropna()
     if some.str.lower().nunique() < 2:
         if cells.category_keys(column).nunique() < 2:
@@ -70,10 +75,12 @@ def _kind(column: pd.Series, alone: bool) -> Kind | None:
         some = cells.sample(cells.present(column))
     if isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
+    if holds_dates(some):  # before numbers, as most of them may be a spreadsheet's counts
+        return "date"
     if holds_numbers(some):
         return "number"
-    if holds_dates(some):
-        return "date"
+    if holds_durations(some):
+        return "duration"
     spaced = _mean_spaces(some) >= 2 or some.str.contains("[\u3000-\u9fff]").mean() > 0.5
     varied = some.nunique() > min(100, len(some) / 2)
     return "text" if (varied and alone) or (spaced and (varied or alone)) else "category"
@@ -88,7 +95,7 @@ def _identifies(column: pd.Series, kind: Kind) -> bool:
         return False
     if not column.iloc[:1000].dropna().is_unique or column.nunique() < 0.95 * len(column):
         return False
-    if kind == "category" or _IDENTIFIER_NAME.search(str(column.name)):
+    if kind == "category" or names_identifier(column.name):
         return True
     values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     return bool((values == values.round()).all() and np.ptp(values) < 1.1 * len(values))

@@ -11,16 +11,15 @@ from torch import Tensor
 from wcp.common import InputError, limits
 from wcp.io.numbers import decimal_mark
 from wcp.modalities.base import Inputs, Modality, Port, Request
-from wcp.modalities.column import Column, OneHot, Scaler, finite, keep_components_in_proportion
+from wcp.modalities.column import OneHot, Scaler, finite, keep_components_in_proportion
 from wcp.modalities.embedding import embed
 from wcp.networks import load_encoder
 
 _CHUNK_CELLS = 2_000_000
-_DATE_PARTS = ("days since 1970", "weekday, Monday 0", "month, January 1")
 _CATEGORY_RULE = (
     "The cell's place in its column's list, or -1. First normalise it (NFKC), trim it, drop a "
     'final full stop, lower its case and collapse its spaces; yes and no are "true" and "false", '
-    'and a missing cell is "".'
+    'and a missing cell is "". If it is then over 200 characters, take its SHA-256 in hex.'
 )
 
 
@@ -32,7 +31,7 @@ class Columns(Modality):
         encoders, mark = request.encoders, decimal_mark(request.table)
         if request.finetune:
             raise InputError("There is no text or image column whose encoder could be fine-tuned.")
-        columns = [Column(n, kind, encoder=encoders.get(kind)) for n, kind in request.kinds.items()]
+        columns = [request.column(name, encoders.get(kind)) for name, kind in request.kinds.items()]
         deviations = [d for column in columns for d in column.fit(request.table[column.name], mark)]
         keep_components_in_proportion([s for c in columns for s in c.scales], np.array(deviations))
         return cls.of(request, columns)
@@ -49,7 +48,7 @@ class Columns(Modality):
             scaled = [column.formatted_like(table[column.name], mark) for column in scaled]
         parsed = [] if ready else [column.numbers(table[column.name]) for column in scaled]
         codes = [column.codes(table[column.name]) for column in coded]
-        embedded = [embed(table[c.name], c.encoder, device) for c in self.columns if c.encoder]
+        embedded = [embed(table[c.name], c, device) for c in self.columns if c.encoder]
         scaler, one_hot = Scaler(scaled), OneHot(coded)
 
         def parts(rows: slice) -> Iterator[Tensor]:
@@ -70,11 +69,7 @@ class Columns(Modality):
         return features, {row: why for _, failures in embedded for row, why in failures.items()}
 
     def ports(self) -> Iterator[Port]:
-        if numbers := [
-            column.name if column.kind == "number" else f"{column.name}: {part}"
-            for column in self.columns
-            for part in _DATE_PARTS[: len(column.scales)]
-        ]:
+        if numbers := [name for column in self.columns for name in column.number_names]:
             example = torch.zeros(2, len(numbers), dtype=torch.float64)
             facts: dict = {"columns": numbers, "missing": "NaN"}
             yield Port("numbers", example, facts, Scaler(self.columns))

@@ -14,7 +14,8 @@ from wcp.io import images
 from wcp.io.cache import EmbeddingCache
 from wcp.io.cells import as_text
 from wcp.modalities.augment import ImageViews
-from wcp.networks import EncoderName, ImageEncoder, TextEncoder, copy_on, load_encoder
+from wcp.modalities.column import Column
+from wcp.networks import ImageEncoder, TextEncoder, copy_on, load_encoder
 
 _TOKENS_PER_BATCH = 1024
 _IMAGES_PER_BATCH = 4
@@ -28,11 +29,14 @@ def texts_of(column: pd.Series) -> list[str]:
     return as_text(column).fillna("").str.replace("\r\n", "\n").tolist()
 
 
-def embed(column: pd.Series, name: EncoderName, device: torch.device) -> tuple[Tensor, Failures]:
+def embed(cells: pd.Series, column: Column, device: torch.device) -> tuple[Tensor, Failures]:
     """One unit vector per row, and why any row could not be read; its vector is zero."""
-    items = texts_of(column) if name.kind == "text" else column.tolist()
+    name, decoding = column.encoder, column.decoding
+    assert name is not None
+    items = texts_of(cells) if name.kind == "text" else cells.tolist()
     contents = (item.encode() if name.kind == "text" else images.digest(item) for item in items)
-    keys = [hashlib.sha256(f"{name.revision}/".encode() + content).digest() for content in contents]
+    maker = f"{name.revision}/{'' if name.kind == 'text' else decoding}".encode()
+    keys = [hashlib.sha256(maker + content).digest() for content in contents]
     failures: dict[bytes, str] = {}
     with closing(EmbeddingCache()) as cache:
         distinct = dict(zip(keys, items, strict=True))
@@ -46,7 +50,7 @@ def embed(column: pd.Series, name: EncoderName, device: torch.device) -> tuple[T
             if isinstance(encoder, TextEncoder):
                 batches = _text_batches(encoder, fresh, _TOKENS_PER_BATCH * factor)
             else:
-                batches = _image_batches(encoder, fresh, factor, unreadable)
+                batches = _image_batches(encoder, fresh, decoding, factor, unreadable)
             for places, inputs in batches:
                 with torch.inference_mode():
                     found = encoder(inputs.to(device)).cpu().numpy()
@@ -72,11 +76,11 @@ def _text_batches(encoder: TextEncoder, texts: list[str], budget: int) -> _Batch
             yield (first + rows).tolist(), encoder.view(tokens[rows], "plain")
 
 
-def _image_batches(encoder: ImageEncoder, cells: list, factor: int, failures: Failures) -> _Batches:
+def _image_batches(encoder: ImageEncoder, cells: list, decoding: images.Decoding, factor: int, failures: Failures) -> _Batches:
     size = _IMAGES_PER_BATCH * factor
     for first in range(0, len(cells), 16 * size):
         some = cells[first : first + 16 * size]
-        pixels, unreadable = images.decode_all(some, encoder.shape, quiet=True)
+        pixels, unreadable = images.decode_all(some, encoder.shape, decoding, quiet=True)
         failures.update({first + row: reason for row, reason in unreadable.items()})
         for start in range(0, len(pixels), size):
             batch = torch.from_numpy(pixels[start : start + size])

@@ -28,7 +28,8 @@ class Pixels(Modality):
         return None
 
     def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
-        pixels, unreadable = decode_all(table[self.columns[0].name], self.shape)
+        (column,) = self.columns
+        pixels, unreadable = decode_all(table[column.name], self.shape, column.decoding)
         return torch.from_numpy(pixels), unreadable
 
     def ports(self) -> Iterator[Port]:

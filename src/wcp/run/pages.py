@@ -14,7 +14,7 @@ from PIL import Image
 
 from wcp.io.cells import spell
 from wcp.io.files import write_file
-from wcp.io.images import decode_all, is_image
+from wcp.io.images import Decoding, decode_all, is_image
 
 _THUMBNAIL = 160
 
@@ -29,14 +29,15 @@ def render(template: str, path: Path, **values: Any) -> None:
 
 def data_uri(pixels: np.ndarray) -> str:
     encoded = io.BytesIO()
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels[..., :3])
     image.save(encoded, "JPEG", quality=85)
     return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
 
 
 def previews(table: pd.DataFrame, rows: np.ndarray, captions: Sequence[str] = ()) -> list[dict]:
     """For each row: its number, a thumbnail if it has an image, and its first cells as text."""
-    shown = []
+    shown, every = [], table.iloc[rows, :200].to_numpy().ravel()
+    decoding = Decoding.fit([cell for cell in every if is_image(cell)])
     for row, caption in zip_longest(rows, captions):
         cells = table.iloc[row, :200]
         pictures = [cell for cell in cells if is_image(cell)]
@@ -46,7 +47,7 @@ def previews(table: pd.DataFrame, rows: np.ndarray, captions: Sequence[str] = ()
             if not is_image(cell) and np.ndim(cell) == 0 and pd.notna(cell)
         ]
         names = ["/".join(cell.split("/")[-2:]) for cell in pictures if isinstance(cell, str)]
-        pixels, unreadable = decode_all(pictures[:1], (_THUMBNAIL, _THUMBNAIL, 3), quiet=True)
+        pixels, unreadable = decode_all(pictures[:1], (_THUMBNAIL, _THUMBNAIL, 3), decoding, True)
         picture = data_uri(pixels[0]) if pictures and not unreadable else None
         text = " · ".join(names + words)
         shown.append({"row": int(row) + 1, "picture": picture, "text": text, "says": caption})

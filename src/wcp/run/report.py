@@ -117,7 +117,8 @@ def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, st
     (port,) = run.modality.ports()
     stages = copy_on(lens.device, port.stage), lens.network.prepare, lens.network.body
     body = torch.nn.Sequential(*stages)
-    pixels, _ = decode_all([row[run.modality.columns[0].name]], port.example.shape[1:], quiet=True)
+    (column,) = run.modality.columns
+    pixels, _ = decode_all([row[column.name]], port.example.shape[1:], column.decoding, quiet=True)
     image = torch.from_numpy(pixels).to(lens.device).permute(0, 3, 1, 2) / 255
     change = probe().perturbation(body, image).inputs
     assert change is not None
