@@ -61,3 +61,28 @@ def test_draws_are_balanced_or_proportional(sizes, count, seed):
     assert np.ptp(equal) <= 1
     assert proportional.min() >= 1
     assert np.abs(proportional - count * np.array(sizes) / len(codes)).max() < len(sizes)
+
+
+def test_codes_stay_apart_and_other_spellings_still_find_their_class():
+    for codes in (["008.4", "041.1", "041.10", "410", "410.0", "410.00"], ["410", "410.0"]):
+        assert encoded(codes) == (codes, list(range(len(codes))))
+    assert encoded(["lost_card", "lost_card", "Lost card", "x"])[0] == ["lost_card", "x"]
+    assert Classes(None, np.array([1, 2])).encode(["2.0", "1", "-1.0"], -1).tolist() == [1, 0, -1]
+
+
+def test_a_dash_for_most_labels_is_questioned():
+    labels = ["-"] * 18 + ["A", "B"]
+    with pytest.raises(InputError, match="--unlabeled=-"):
+        question_marks(pd.Series(labels))
+    with pytest.raises(InputError, match="unlabeled='-'"):
+        encoded(labels, mark=-1)
+    assert (encoded(labels, mark="-")[0], encoded(labels)[0]) == (["A", "B"], ["-", "A", "B"])
+
+
+@pytest.mark.parametrize(
+    ("lone", "named"),
+    [("card_arival", True), ("dgo", True), ("dogs", True), ("owl", False), ("class 12", False)],
+)
+def test_a_near_spelling_of_a_class_is_named(caplog, lone, named):
+    encoded(["card_arrival", "dog", "class 1"] * 2 + [lone])
+    assert (repr(lone) in caplog.text) == named

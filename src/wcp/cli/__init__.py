@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
 import signal
@@ -31,6 +32,8 @@ for name in COMMANDS:
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # or Python spends half a second sweeping torch's objects at exit
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     leader = os.environ.get("RANK", "0") == "0"
     notices = Notices(logging.INFO if leader else logging.ERROR)
     log.addHandler(notices)

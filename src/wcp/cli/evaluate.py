@@ -4,8 +4,8 @@ import json
 
 from typer import Option
 
-from wcp.cli.terminal import Data, Device, Model, Run, Target, print_line
-from wcp.io.files import require_present
+from wcp.cli.terminal import Data, Device, Encoding, Model, Run, Sheet, Target, print_line
+from wcp.io.guards import require_present
 from wcp.io.run_files import require_finished
 
 
@@ -14,6 +14,8 @@ def evaluate(
     data: Data,
     as_json: bool = Option(False, "--json", help="Print JSON; `error` is a fraction."),
     target: Target = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     model: Model = None,
     device: Device = None,
 ) -> None:
@@ -21,11 +23,13 @@ def evaluate(
     require_finished(run)
     require_present(data)
     from wcp import load
-    from wcp.io.sources import gather, open_source
+    from wcp.io.gathering import gather
+    from wcp.io.opening import open_sources
 
     classifier = load(run, model).set_params(device=device)
-    X, y = gather([open_source(data, "test")], target or classifier.run_.target.column)
-    scores = classifier.evaluate(X, y)
+    sources = open_sources(data, "test", encoding, sheet)
+    tested = gather(sources, target or classifier.run_.target.column, classifier.unlabeled)
+    scores = classifier.evaluate(tested.X, tested.y)
     if as_json:
         print_line(json.dumps(scores))
         return

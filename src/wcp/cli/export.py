@@ -5,7 +5,7 @@ from pathlib import Path
 from typer import Option
 
 from wcp.cli.terminal import Model, Overwrite, Run, print_line
-from wcp.io.files import require_free
+from wcp.io.guards import code_files, require_free
 from wcp.io.run_files import require_finished
 
 
@@ -21,7 +21,8 @@ def export(
     from wcp import load
     from wcp.run.export import companion_files
 
-    for path in companion_files(out):
-        require_free(path, overwrite)
-    load(run, model).export(out)
+    classifier = load(run, model)
+    for path in (out, *companion_files(out)):
+        require_free(path, overwrite, code_files(classifier.encoder, model))
+    classifier.export(out)
     print_line(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")

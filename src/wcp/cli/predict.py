@@ -4,9 +4,9 @@ from pathlib import Path
 
 from typer import Option
 
-from wcp.cli.terminal import Data, Device, Model, Overwrite, Run, print_line
+from wcp.cli.terminal import Data, Device, Encoding, Model, Overwrite, Run, Sheet, print_line
 from wcp.common import InputError
-from wcp.io.files import require_free, require_outside, require_present
+from wcp.io.guards import require_free, require_outside, require_present
 from wcp.io.run_files import require_finished
 
 
@@ -19,6 +19,8 @@ def predict(
     min_confidence: float = Option(0.0, min=0, max=1, help="Leave rows below it blank."),
     sort_into: Path | None = Option(None, metavar="DIR", help="Copy photos into class folders."),
     overwrite: Overwrite = False,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     model: Model = None,
     device: Device = None,
 ) -> None:
@@ -28,14 +30,15 @@ def predict(
     if out is None and sort_into is None:
         raise InputError("Say where the predictions go, with --out or --sort-into.")
     if out is not None:
-        require_free(out, overwrite, data)
+        require_free(out, overwrite, [data])
     require_finished(run)
     require_present(data)
     if sort_into is not None:
         require_outside(sort_into, data)
     from wcp import Predictions, load
 
-    predictions = Predictions(load(run, model).set_params(device=device), data, min_confidence)
+    classifier = load(run, model).set_params(device=device)
+    predictions = Predictions(classifier, data, min_confidence, encoding=encoding, sheet=sheet)
     if sort_into is not None:
         copied = predictions.sort_into(sort_into, overwrite)
         print_line(f"Copied {copied:,} photos into {sort_into}.")

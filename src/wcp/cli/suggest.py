@@ -8,7 +8,7 @@ from wcp.cli import terminal
 from wcp.cli.terminal import print_line
 from wcp.common import limits
 from wcp.common.options import SUGGESTIONS
-from wcp.io.files import require_free, require_present
+from wcp.io.guards import require_free, require_present
 from wcp.io.run_files import is_finished
 
 _PATHS = "A run, if there is one yet. Then the data, and any sheets already filled in."
@@ -21,6 +21,8 @@ def suggest(
     target: terminal.Target = None,
     unlabeled: terminal.Unlabeled = None,
     ignore: terminal.Ignore = None,
+    encoding: terminal.Encoding = None,
+    sheet: terminal.Sheet = None,
     encoder: terminal.Encoder = None,
     seed: terminal.Seed = 0,
     overwrite: terminal.Overwrite = False,
@@ -29,7 +31,7 @@ def suggest(
 ) -> None:
     """Pick the rows most worth labeling next. With no run, a first batch that covers the data."""
     require_present(*paths)
-    require_free(out, overwrite, *paths)
+    require_free(out, overwrite, paths)
     trained = is_finished(paths[0])
     if trained and len(paths) == 1:
         raise BadParameter("Name the data after the run.")
@@ -39,8 +41,10 @@ def suggest(
     classifier = load(paths[0], model) if trained else unfitted
     mark = unlabeled or classifier.unlabeled
     classifier.set_params(device=device, random_state=seed, unlabeled=mark, ignore=ignore or ())
-    sheet, page = write_suggestions(classifier, paths[trained:], out, count, target, overwrite)
-    task = f"Fill in {sheet.columns[0]!r}, and add it to `wcp train DATA`."
-    print_line(f"Wrote {len(sheet)} rows to {out}. {task}")
+    rows, page = write_suggestions(
+        classifier, paths[trained:], out, count, target, overwrite, encoding, sheet
+    )
+    task = f"Fill in {rows.columns[0]!r}, and add it to `wcp train DATA`."
+    print_line(f"Wrote {len(rows)} rows to {out}. {task}")
     if page:
         print_line(f"Or label them by their thumbnails in {page}.")

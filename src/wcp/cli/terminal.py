@@ -20,6 +20,8 @@ Model = Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Your own n
 Encoder = Annotated[str | None, Option(help="A Hub name or folder; 'none': images from scratch.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave it out; repeatable.")]
 Unlabeled = Annotated[str | None, Option(metavar="VALUE", help="Marks no label, as a blank does.")]
+Encoding = Annotated[str | None, Option(help="Of text that is not UTF-8, UTF-16 or Windows-1252.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read of a workbook.")]
 
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 

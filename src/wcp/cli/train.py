@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import time as clock
 from contextlib import nullcontext
 from pathlib import Path
@@ -15,10 +16,11 @@ from wcp.cli.terminal import print_line
 from wcp.common import InputError
 from wcp.common.options import CHECKPOINT_EVERY, seconds_in
 from wcp.io import run_files
-from wcp.io.files import require_present, require_writable, write_file
-from wcp.io.run_files import FINISHED, METRICS, REPORT, checkpoint_files, is_finished
+from wcp.io.files import together, write_file
+from wcp.io.guards import require_no_input, require_present, require_writable
+from wcp.io.run_files import ANSWERS, FINISHED, METRICS, REPORT, checkpoint_files, is_finished
 
-_DATA = "A table, or a folder of class folders. Then any more data, and sheets from wcp suggest."
+_DATA = "A table, or a folder of class folders. Then more data, sheets and corrected predictions."
 _SETTING = "A method's setting, as in epsilon=10%."
 # Options that are the estimator's arguments as they stand.
 _AS_GIVEN = "method mask steps time model encoder finetune flip safeguard device compile"
@@ -31,6 +33,8 @@ def train(
     target: terminal.Target = None,
     unlabeled: terminal.Unlabeled = None,
     ignore: terminal.Ignore = None,
+    encoding: terminal.Encoding = None,
+    sheet: terminal.Sheet = None,
     test: Path | None = Option(None, help="Labeled data to score in the report."),
     labels: int | None = Option(None, metavar="N", help="Hide all but N labels, as an experiment."),
     encoder: terminal.Encoder = None,
@@ -58,24 +62,29 @@ def train(
         print_line(f"{out} is already finished.")
         return
     require_present(*data, test)
-    _require_free_run(out, resume, overwrite)
+    require_writable(out)
+    if os.environ.get("RANK", "0") == "0":
+        context.with_resource(run_files.claimed(out))
+    _require_free_run(out, resume, overwrite, [*data, *filter(None, [test])])
     if time is not None:
         seconds_in(time)
     from wcp import WCPClassifier
+    from wcp.io.gathering import gather
     from wcp.io.labels import question_marks
-    from wcp.io.sources import answers_in, gather, open_sources
+    from wcp.io.opening import open_sources
     from wcp.targets import Classes, draw_labels
     from wcp.training import ranks
 
     mark = None if unlabeled == "blank" else unlabeled
-    sources = open_sources(data, "train")
-    X, y = gather(sources, target, mark)
+    gathered = gather(open_sources(data, "train", encoding, sheet), target, mark)
+    X, y, answers = gathered.X, gathered.y, gathered.answers()
+    run_files.require_ours(out, [ANSWERS] if answers else [])
     if unlabeled is None:
         question_marks(y)
     if labels is not None:
         kept = draw_labels(Classes.fit(y.to_numpy(), mark).encode(y, mark), labels, seed)
         y = y.where(y.index.isin(kept), None)
-    held_back = gather(open_sources(test, "test"), str(y.name)) if test else None
+    tested = test and gather(open_sources(test, "test", encoding, sheet), str(y.name), mark)
     classifier = WCPClassifier(**{name: context.params[name] for name in _AS_GIVEN.split()})
     classifier.set_params(search=_search(search), settings=dict(map(_setting, setting)))
     classifier.set_params(ignore=ignore or [], unlabeled=mark, random_state=seed)
@@ -94,10 +103,11 @@ def train(
             print_line(f"Stopped.{hint}", error=True)
             raise Exit(130) from None
     if leader:
-        classifier.run_.sheet_labels = answers_in(sources, str(y.name), mark)
-        classifier.save(out, overwrite=True)
-        scores = classifier.report(out / REPORT, X, y, held_back)
-        write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in classifier.history_))
+        classifier.run_.sheet_labels = answers
+        with together():
+            scores = classifier.report(out / REPORT, X, y, (tested.X, tested.y) if tested else None)
+            write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in classifier.history_))
+            classifier.save(out, overwrite=True)
         run_files.discard_checkpoints(out)
         print_line(classifier.evidence_.verdict())
         print_line(classifier.evidence_.decision())
@@ -107,8 +117,10 @@ def train(
         print_line(f"Trained {classifier.n_iter_:,} steps in {seconds:.0f} s. See {out / REPORT}.")
 
 
-def _require_free_run(folder: Path, resume: bool, overwrite: bool) -> None:
-    require_writable(folder)
+def _require_free_run(folder: Path, resume: bool, overwrite: bool, inputs: list[Path]) -> None:
+    for name in FINISHED:
+        require_no_input(folder / name, inputs)
+    run_files.require_ours(folder, (name for name in FINISHED if name != ANSWERS))
     if overwrite or (resume and checkpoint_files(folder)):
         return
     if checkpoint_files(folder):

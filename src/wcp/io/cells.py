@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wcp.common import InputError, log
 
@@ -61,7 +62,7 @@ def as_text(column: pd.Series) -> pd.Series:
 def present(column: pd.Series) -> pd.Series:
     """`as_text`, with marks such as "NA" and "?" missing too."""
     text = as_text(column)
-    if not text.str.isascii().all():
+    if pc.all(pc.string_is_ascii(pa.array(text))).as_py() is False:
         text = text.str.normalize("NFKC")  # full-width digits and letters are plain ones
     return text.mask(text.str.lower().isin(_MISSING_MARKS))
 

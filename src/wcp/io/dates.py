@@ -69,7 +69,8 @@ def day_comes_first(column: pd.Series, known: bool | None = None) -> bool | None
 
 def zone_of(column: pd.Series) -> float:
     """By how many hours the column's clocks are usually ahead of UTC."""
-    signs, hours, minutes = as_text(sample(column, 50)).str.extract(_ZONE).to_numpy(object, na_value=0).T
+    zones = as_text(sample(column, 50)).str.extract(_ZONE).fillna("0").replace("", "0")
+    signs, hours, minutes = zones.to_numpy(object).T
     ahead = np.where(signs == "-", -1, 1) * (hours.astype(float) + minutes.astype(float) / 60)
     return float(np.quantile(ahead, 0.5, method="lower")) if len(ahead) else 0.0
 

@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
+from wcp.common import log
+from wcp.io.class_folders import RECORD, SortRecord, fingerprint
 from wcp.io.images import is_image
-
-UNLABELED_FOLDERS = ("unlabeled", "unlabelled")
+from wcp.io.labels import Origin
 
 
 def is_visible(name: str) -> bool:
@@ -16,19 +18,40 @@ def is_visible(name: str) -> bool:
 
 
 def list_images(root: Path, classes: Path, unlabeled: Sequence[Path] = ()) -> pd.DataFrame:
-    """Paths from `root`. An image's label is the subfolder of `classes` that it lies in, if any."""
+    """Each image's `path` from `root`, its `label`, and that label's `origin`.
 
-    def label(path: Path) -> str | None:
-        first, *rest = path.relative_to(classes).parts
-        return first if rest and first.lower() not in UNLABELED_FOLDERS else None
+    The label is the subfolder of `classes` that it lies in, unless wcp only guessed it there.
+    """
+    record_in, guesses = cache(SortRecord.read), []
 
-    rows = [(path, label(path)) for path in _image_paths(classes)]
-    rows += [(path, None) for folder in unlabeled for path in _image_paths(folder)]
-    named = [(path.relative_to(root).as_posix(), name) for path, name in rows]
-    return pd.DataFrame(named, columns=["path", "label"], dtype=object)
+    def labeled(path: Path, home: Path) -> tuple[str | None, Origin]:
+        folder, record = top_folder(path, home), record_in(home)
+        if folder and record_in(home / folder).photos:  # a sorted folder was moved in here
+            return labeled(path, home / folder)
+        label = record.class_of(folder)
+        if label is None or not record.photos or not (put := record.photos.get(fingerprint(path))):
+            return label, Origin.GIVEN
+        if put.get(folder):
+            guesses.append(home / RECORD)
+            return None, Origin.GIVEN
+        return label, Origin.COPIED if folder in put else Origin.CORRECTED
+
+    rows = [(path, *labeled(path, classes)) for path in image_paths(classes)]
+    rows += [(path, None, Origin.GIVEN) for folder in unlabeled for path in image_paths(folder)]
+    if guesses:
+        found = f"{len(guesses):,} photos lie where wcp guessed, and count as unlabeled"
+        log.info(f"{found}. If you have checked them all, delete {guesses[0]}.")
+    named = [(path.relative_to(root).as_posix(), *rest) for path, *rest in rows]
+    return pd.DataFrame(named, columns=["path", "label", "origin"], dtype=object)
 
 
-def _image_paths(folder: Path) -> list[Path]:
+def top_folder(path: Path, root: Path) -> str:
+    """The subfolder of `root` that holds `path`, or "" if it is loose."""
+    first, *rest = path.relative_to(root).parts
+    return first if rest else ""
+
+
+def image_paths(folder: Path) -> list[Path]:
     found: list[Path] = []
     visited = set()
     for parent, folders, names in os.walk(folder, followlinks=True):

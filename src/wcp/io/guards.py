@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from wcp.common import InputError
@@ -34,11 +34,21 @@ def require_free(path: Path, overwrite: bool, inputs: Inputs = (), may_be: str =
     require_writable(target.parent)
 
 
-def require_same_kind(path: Path, *endings: str) -> None:
-    """Where Python replaces a file unasked, it is one of the kind that is being written."""
-    target = real(path)
-    if target.is_file() and target.stat().st_size and not target.name.lower().endswith(endings):
-        raise InputError(f"{path} already exists, and is no {endings[0]} file. Name another.")
+def require_replaceable(path: Path, may_be: str = "") -> None:
+    """Python replaces a report or an export unasked, but never data or another part of a run."""
+    from wcp.io import images, tables  # too heavy for the command's first checks
+
+    if real(path).exists() and real(path).suffix.lower() in (*tables.SUFFIXES, *images.SUFFIXES):
+        raise InputError(f"{path} already exists, and is data. Name another file.")
+    require_free(path, True, may_be=may_be)
+
+
+def code_files(encoder: object, model: object) -> Iterator[Path]:
+    """The files of an encoder's folder, and of the module with the user's own network."""
+    if encoder and Path(str(encoder)).is_dir():
+        yield from Path(str(encoder)).rglob("*")
+    if isinstance(model, str):
+        yield Path(model.partition(":")[0].replace(".", "/") + ".py")
 
 
 def require_no_input(path: Path, inputs: Inputs) -> None:

@@ -1,6 +1,10 @@
 """A column of labels as it was given: which rows have one, and which spellings agree."""
 
+import difflib
+import re
 import unicodedata
+from collections.abc import Mapping
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
@@ -9,14 +13,26 @@ from sklearn.utils import column_or_1d
 
 from wcp.common import InputError, log
 from wcp.io.cells import spell
+from wcp.io.frames import as_pandas
 
-_USUAL_MARKS = ("-1", "?", "unlabeled", "unlabelled", "unknown", "na", "n/a", "nan", "null")
+_USUAL_MARK = re.compile(r"-1|[-–—_?.]+|unlabell?ed|unknown|#?n/?a|nan|null|tbd|todo")
+_CODE = re.compile(r"0\d[\d.]*|\w*\d\.(?!0$)\d+")  # 008, 041.1 or 410.00, which is no count
+
+
+class Origin(StrEnum):
+    """Where a row's label came from."""
+
+    GIVEN = "given"  # in the data
+    SUGGESTED = "suggested"  # on a sheet from `wcp suggest`
+    CORRECTED = "corrected"  # in wcp's predictions, or in a folder that it sorted
+    COPIED = "copied"  # given, but read from wcp's copy; `gather` makes it GIVEN
 
 
 def as_labels(y: Any, rows: int) -> np.ndarray:
     """One label for each of `rows`, each of the type that it was given in."""
     if y is None:
         raise InputError("WCPClassifier requires y to be passed, but the target y is None.")
+    y = as_pandas(y)
     if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
         y = y.to_numpy(object, na_value=None)  # as floats, whole-number classes would change type
     elif isinstance(y, list | tuple):
@@ -32,18 +48,25 @@ def label_key(value: Any) -> str:
     """The same key for `cat`, `Cat` and `cat `, and for 1, 1.0 and "1"."""
     text = unicodedata.normalize("NFKC", " ".join(spell(value).rstrip("\0").split()))
     text = text.removesuffix(".") or text
-    whole, point, decimals = text.partition(".")
-    if point and whole.lstrip("-").isdecimal() and set(decimals) == {"0"}:
-        return whole
     return text.casefold() if len(text) > 1 else text  # "a" and "A" can be two letters' classes
 
 
+def loose_key(value: Any) -> str:
+    """The same also for "1" and "1.0", and for `lost card` and `lost_card`."""
+    key = re.sub(r"^(-?\d+)\.0+$", r"\1", label_key(value))
+    return re.sub(r"(?<=[^\W\d_])[_-](?=[^\W\d_])", " ", key)
+
+
 def distinct_labels(labels: Any, mark: Any) -> tuple[np.ndarray, np.ndarray, list[str | None]]:
-    """Each row's place among the distinct values, those values, and their keys or None."""
+    """Each row's place among the distinct values, those values, and their classes' keys or None."""
     places, values = pd.factorize(np.asarray(labels))
-    blank = {"", label_key("" if mark is None else mark)}
-    keys = [label_key(value) for value in values]
-    return places, values, [None if key in blank else key for key in keys]
+    blank = {"", loose_key("" if mark is None else mark)}
+    keys = [None if (key := loose_key(value)) in blank else key for value in values]
+    exact = [key and label_key(value) for key, value in zip(keys, values, strict=True)]
+    # "410" and "410.0" are one number, unless they stand among codes or are all there is.
+    if any(_CODE.fullmatch(key or "") for key in exact) or len(set(keys) - {None}) == 1:
+        keys = [own if own and "." in own else key for key, own in zip(keys, exact, strict=True)]
+    return places, values, keys
 
 
 def is_unlabeled(labels: Any, mark: Any) -> np.ndarray:
@@ -51,16 +74,34 @@ def is_unlabeled(labels: Any, mark: Any) -> np.ndarray:
     return np.array([key is None for key in keys] + [True])[places]
 
 
-def question_marks(labels: pd.Series) -> None:
-    """In a file only a blank is unlabeled. Speak up when another value seems meant that way."""
-    places, values, keys = distinct_labels(labels, None)
+def question_marks(labels: Any, in_python: bool = False) -> None:
+    """Speak up when a value that is no mark of an unlabeled row seems meant as one."""
+    places, values, keys = distinct_labels(labels, -1 if in_python else None)
     counts = np.bincount(places[places >= 0], minlength=len(values))
     for value, key, count in zip(values, keys, counts, strict=True):
-        if key not in _USUAL_MARKS:
+        if not _USUAL_MARK.fullmatch(key or "") or (key == "-" and "+" in keys):
             continue
-        share = count / len(labels)
-        remedy = f"If those rows are unlabeled, pass --unlabeled={spell(value).strip()}"
-        if share >= (0.6 if len(values) > 2 else 0.9):
+        name, share = spell(value).strip(), count / len(labels)
+        option = f"unlabeled={name!r}" if in_python else f"--unlabeled={name}"
+        remedy = f"If those rows are unlabeled, pass {option}"
+        # A program may well have a class called "unknown", and is not stopped for it.
+        if share >= (0.6 if len(values) > 2 else 0.9) and not (in_python and name[0].isalpha()):
+            otherwise = "unlabeled=None" if in_python else "--unlabeled=blank"
             found = f"{share:.0%} of the labels are {spell(value)!r}"
-            raise InputError(f"{found}. {remedy}; if it is a class, pass --unlabeled=blank.")
+            raise InputError(f"{found}. {remedy}; if it is a class, pass {otherwise}.")
         log.warning(f"Taking {spell(value)!r} ({count} rows) as a class. {remedy}.")
+
+
+def question_typos(counts: Mapping[str, int]) -> None:
+    """Name each class of one label that is a slip of the finger away from a larger one."""
+    larger = {loose_key(name): name for name, count in counts.items() if count > 1}
+    for name in (name for name, count in counts.items() if count == 1):
+        key = loose_key(name)
+        for other in difflib.get_close_matches(key, larger, 1) if len(key) > 2 else ():
+            shared = sum(
+                b.size for b in difflib.SequenceMatcher(None, key, other).get_matching_blocks()
+            )
+            numbered = re.findall(r"\d+", key) != re.findall(r"\d+", other)
+            if max(len(key), len(other)) - shared <= 1 + len(key) // 8 and not numbered:
+                found = f"Only one row is labeled {name!r}, and it becomes a class of its own"
+                log.warning(f"{found}. If you meant {larger[other]!r}, correct it.")

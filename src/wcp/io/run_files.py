@@ -6,12 +6,11 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wcp.common import InputError
-from wcp.io.files import DRAFTS, previous, real, restore
+from wcp.io.files import DRAFTS, previous, real, remove_file, restore
 
 DESCRIPTION, WEIGHTS = "run.json", "model.safetensors"
 REPORT, METRICS, ANSWERS = "report.html", "metrics.jsonl", "answers.json"
-SAVED = (ANSWERS, WEIGHTS, DESCRIPTION)
-FINISHED = (REPORT, METRICS, *SAVED)  # in the order of their writing
+FINISHED = (REPORT, METRICS, ANSWERS, WEIGHTS, DESCRIPTION)  # in the order of their writing
 WEIGHTS_METADATA = {"writer": "wcp"}
 
 _CHECKPOINT, _LOCK = "checkpoint-*.safetensors", ".wcp-lock"
@@ -20,7 +19,7 @@ _SIGNATURES = {
     DESCRIPTION: rb'"weights_sha256"',
     WEIGHTS: rb'"__metadata__":\{"writer":"wcp"',
     REPORT: rb"nonce-wcp",
-    METRICS: rb'\A\{"step": \d+, "loss": [^,]+, "rate": [^,]+\}',
+    METRICS: rb'\A\{"step": \d+, "loss": [^,]+, "rate": ',
     ANSWERS: rb'\A\{\s*"r[0-9a-f]{16}',
     _CHECKPOINT: rb'"__metadata__":\{"outline":"\{\\"format',
 }
@@ -72,7 +71,7 @@ def checkpoint_files(folder: Path) -> list[Path]:
 
 def discard_checkpoints(folder: Path) -> None:
     for path in checkpoint_files(folder):
-        path.unlink()
+        remove_file(path)
 
 
 @contextmanager

@@ -101,7 +101,9 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
             raise InputError(f"wcp cannot write {suffix} files. Name an .xlsx or a .csv file.")
         else:
             separator = "\t" if suffix == ".tsv" else ","
-            write_delimited([table.columns], _with_lists_spelled(table), draft, separator, bom=False)
+            write_delimited(
+                [table.columns], _with_lists_spelled(table), draft, separator, bom=False
+            )
 
 
 def write_changed(file: TableFile, changes: Changes, path: Path) -> None:

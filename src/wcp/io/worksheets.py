@@ -87,7 +87,9 @@ def _read_sheet(path: Path, book: CalamineWorkbook, name: str) -> Worksheet:
     filled = {n: list(map(_value, row)) for n, row in rows if row.count("") < len(row)}
     cells = pd.DataFrame(list(filled.values()), list(filled), dtype=object)
     if places and filled:
-        cells.index, cells.columns = (np.take(*pair) for pair in zip(places, cells.axes, strict=True))
+        cells.index, cells.columns = (
+            np.take(*pair) for pair in zip(places, cells.axes, strict=True)
+        )
     return Worksheet(name, cells, merged)
 
 

@@ -6,30 +6,42 @@ import pandas as pd
 
 from wcp.common import InputError
 from wcp.estimators import PathLike, WCPClassifier
+from wcp.io import own_columns as own
 from wcp.io.cells import spell
-from wcp.io.files import require_free, require_outside
-from wcp.io.labels import is_unlabeled
-from wcp.io.sheets import without_image_bytes
-from wcp.io.sources import Paths, answers_in, open_source, open_sources, path_columns, with_answers
+from wcp.io.gathering import Gathered
+from wcp.io.guards import require_outside
+from wcp.io.labels import Origin, is_unlabeled
+from wcp.io.opening import Paths, open_sources
+from wcp.io.photo_columns import path_columns, without_image_bytes
 from wcp.io.tables import write_changed, write_table
-from wcp.labeling.sorting import sort_photos
+from wcp.labeling.outputs import require_output
+from wcp.labeling.sorting import Photo, sort_photos
 
 
 class Predictions:
     """What a fitted `model` makes of the table or folder at `path`, as `wcp predict` writes it.
 
     `guesses` is blank below `min_confidence`. No guess replaces a label in the data, in the
-    suggestion sheets that `wcp train` was given, or in `sheets`.
+    sheets and corrections that `wcp train` was given, or in `sheets`. `encoding` and `sheet`
+    are as in `wcp.read`.
     """
 
     def __init__(
-        self, model: WCPClassifier, path: PathLike, min_confidence: float = 0, sheets: Paths = ()
+        self,
+        model: WCPClassifier,
+        path: PathLike,
+        min_confidence: float = 0,
+        sheets: Paths = (),
+        encoding: str | None = None,
+        sheet: str | None = None,
     ) -> None:
         if not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must be between 0 and 1, not {min_confidence}.")
-        self._model, self._source = model, open_source(Path(path), "test")
-        column, self._sheets = model.run_.target.column or "label", open_sources(sheets, "test")
+        self._model, (self._source,) = model, open_sources(path, "test", encoding, sheet)
+        self._sheets = open_sources(sheets, "test", encoding)
+        column = model.run_.target.column or "label"
         self._column = self._source.optional_target(column) or column
+        self._labels, self._origins = self._source.labels(self._column, model.unlabeled)
         self._examples = self._source.examples(self._column)
         chances = model.predict_proba(self._examples)
         self.probabilities = pd.DataFrame(chances, columns=model.run_.target.names, dtype=float)
@@ -38,21 +50,36 @@ class Predictions:
         self.guesses = guesses.where(self.confidence >= min_confidence, None)
 
     def write(self, out: PathLike, probabilities: bool = False, overwrite: bool = False) -> None:
-        """The data's columns, then `prediction` and `confidence`."""
-        self._require_free(out, overwrite)
-        added = {"prediction": self.guesses, "confidence": self.confidence.round(6)}
-        added |= self._by_class(probabilities)
-        table = without_image_bytes(self._source.table)
-        table = table.rename(columns={name: f"given_{name}" for name in added})
+        """The data's columns, then `prediction` and `confidence`, and a check that shows edits."""
+        source, corrected = self._source, self._origins == Origin.CORRECTED
+        require_output(Path(out), overwrite, [source, *self._sheets], self._model)
+        added = {own.PREDICTION: self.guesses, own.CONFIDENCE: self.confidence.round(6)}
+        added |= self._by_class(probabilities) | source.folders_from(Path(out))
+        added[own.CHECK] = self._checks(self.guesses, self._labels)
+        used = [column.name for column in self._model.run_.modality.columns]
+        earlier = [name for name in source.own if name not in (*used, self._column)]
+        earlier = source.own if own.CHECK in source.own else earlier
+        table = without_image_bytes(own.users_columns(source.file.table, earlier))
+        if corrected.any():  # the new predictions would replace them
+            table[self._column] = self._labels
+        table = table.rename(columns={name: own.GIVEN + name for name in added})
         write_table(pd.concat([table, pd.DataFrame(added)], axis=1), Path(out))
 
     def fill(
         self, out: PathLike, probabilities: bool = False, overwrite: bool = False
     ) -> pd.Series:
         """A copy of the table with its blank labels filled. Returns what went into those cells."""
-        self._require_free(out, overwrite)
-        filled, added = self._for_blanks(), self._by_class(probabilities)
-        write_changed(self._source.file, {self._column: filled, **added}, Path(out))
+        source = self._source
+        require_output(Path(out), overwrite, [source, *self._sheets], self._model)
+        known = self._known()
+        labels = known.where(known.notna(), self.guesses)
+        filled = labels[is_unlabeled(source.given(self._column), self._model.unlabeled)]
+        renamed = own.CHECK in source.own and self._column in own.RESULTS
+        column = own.GIVEN + self._column if renamed else self._column
+        changes = {column: filled, **self._by_class(probabilities)}
+        if own.CHECK in source.own:  # or the filled cells would pass for corrections
+            changes[own.CHECK] = self._checks(source.file.table.get(own.PREDICTION, labels), labels)
+        write_changed(source.file, changes | source.folders_from(Path(out)), Path(out))
         return filled
 
     def sort_into(self, folder: PathLike, overwrite: bool = False) -> int:
@@ -60,22 +87,31 @@ class Predictions:
         require_outside(Path(folder), self._source.path)
         if not (paths := path_columns(self._examples)):
             raise InputError("Sorting needs photos in files: a folder, or a table of paths.")
-        labels = self._source.labels(self._column).to_dict() | self._for_blanks().to_dict()
-        readable = self._examples[paths[0]][self.confidence.notna()].items()
-        photos = {path: None if pd.isna(labels[n]) else spell(labels[n]) for n, path in readable}
+        known = self._known()
+        names = known.where(known.notna(), self.guesses).dropna().map(spell)
+        readable, guessed = self._examples[paths[0]][self.confidence.notna()], known.isna().tolist()
+        photos = [Photo(Path(path), names.get(n), guessed[n]) for n, path in readable.items()]
         sort_photos(photos, self.probabilities.columns, Path(folder), overwrite)
         return len(photos)
 
-    def _require_free(self, out: PathLike, overwrite: bool) -> None:
-        require_free(Path(out), overwrite, *(read.path for read in (self._source, *self._sheets)))
-
     def _by_class(self, wanted: bool) -> dict[str, pd.Series]:
-        return dict(self.probabilities.round(6).add_prefix("probability_")) if wanted else {}
+        return dict(self.probabilities.round(6).add_prefix(own.PROBABILITY)) if wanted else {}
 
-    def _for_blanks(self) -> pd.Series:
-        run, mark = self._model.run_, self._model.unlabeled
-        given = self._source.labels(self._column).rename(self._column)
-        answers = run.sheet_labels | answers_in(self._sheets, self._column, mark)
-        codes = run.target.encode(with_answers(given, [self._source], answers, mark), mark)
-        known = pd.Series(codes).map(pd.Series(self._model.classes_, dtype=object))
-        return known.astype(object).where(known.notna(), self.guesses)[is_unlabeled(given, mark)]
+    def _checks(self, predictions: pd.Series, labels: pd.Series) -> pd.Series:
+        """A correction is sealed as a blank, so that it stays one."""
+        given = labels.mask(self._origins == Origin.CORRECTED)
+        return own.checks(self._source.keys(self._column), predictions, given)
+
+    def _known(self) -> pd.Series:
+        """The labels that people gave, in the classes' own spelling, or None."""
+        run, mark, column = self._model.run_, self._model.unlabeled, self._column
+        places = pd.DataFrame({"source": self._source, "row": self._labels.index})
+        data = Gathered(
+            self._examples, self._labels.rename(column).copy(), self._origins.copy(), places
+        )
+        for sheet in reversed(self._sheets):
+            data.recall(sheet.answers(column, mark), list(sheet.without_labels(column, True)))
+        data.recall(run.sheet_labels, run.modality.names)
+        codes = pd.Series(run.target.encode(data.y, mark))
+        classes = pd.Series(self._model.classes_, dtype=object).reindex(codes).to_numpy()
+        return data.y.mask(pd.notna(classes), classes).where(data.origins.notna(), None)

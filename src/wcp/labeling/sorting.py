@@ -1,63 +1,80 @@
-"""Copying photos into one folder per class."""
+"""Copying photos into one folder per class, without undoing what a person did there."""
 
-import filecmp
-import itertools
-import re
+import os
 import shutil
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from wcp.common import InputError
+from wcp.common import InputError, log
+from wcp.io.class_folders import SortRecord, fingerprint
+from wcp.io.files import real, remove_file, replacing
+from wcp.io.folders import image_paths, top_folder
 
-_UNSAFE_IN_NAMES = re.compile(r'[\x00-\x1f<>:"/\\|?*]|^\.')
+
+class Photo(NamedTuple):
+    path: Path
+    label: str | None
+    guessed: bool
 
 
-def sort_photos(photos: Mapping, classes: Iterable[str], root: Path, overwrite: bool) -> None:
-    """`photos` gives each path its class. With `overwrite`, earlier copies in another move."""
-    folders = {Path(path): _folder(root, name) for path, name in photos.items()}
-    misplaced = _misplaced(folders, {_folder(root, name) for name in (*classes, None)})
-    if misplaced and not overwrite:
-        found = f"{len(misplaced):,} of these photos are already in {root} under another class"
+def sort_photos(photos: Sequence[Photo], classes: Iterable[str], root: Path, move: bool) -> None:
+    """With `move`, a copy that still lies where wcp put it follows its photo to another class."""
+    record, alike = SortRecord.read(root), defaultdict(list)
+    names = dict.fromkeys([*classes, None, *(photo.label for photo in photos)])
+    folders = {name: record.folder_for(name) for name in names}
+    for photo in photos:
+        alike[fingerprint(photo.path)].append(photo)
+    there, originals = _copies_in(root, photos), {real(photo.path) for photo in photos}
+
+    homes, placed, wanted, stale, left = set(folders.values()), {}, [], [], 0
+    for key, same in alike.items():
+        known = min(same, key=lambda photo: photo.guessed)
+        folder, put = folders[known.label], record.photos.get(key, {})
+        places = {path: top_folder(path, root) for path in there[key]}
+        copies = [path for path in places if real(path) not in originals and not path.is_symlink()]
+        ours = [path for path in copies if places[path] in put]
+        if (set(places.values()) - set(put)) & homes or (put and copies and not ours):
+            left += folder not in places.values()
+            continue
+        placed[key] = {folder: known.guessed}
+        stale += [path for path in ours if places[path] != folder]
+        if folder not in places.values():
+            wanted += [
+                (path, root / folder) for path in {p.path.name: p.path for p in same}.values()
+            ]
+    if stale and not move:
+        found = f"{len(stale):,} of these photos are already in {root} under another class"
         remedy = "Name another folder, or pass --overwrite to move them."
-        raise InputError(f"{found}, such as {misplaced[0]}. {remedy}")
-    for path, folder in folders.items():
-        _copy(path, folder)
-    for copy in misplaced:
-        copy.unlink()
+        raise InputError(f"{found}, such as {stale[0]}. {remedy}")
+
+    # Both places are on record during a move, so that one cut short is not taken for a correction.
+    record.photos |= {key: record.photos.get(key, {}) | new for key, new in placed.items()}
+    record.write(root)
+    _copy_all(wanted)
+    for path in stale:
+        remove_file(path)
+    record.photos |= placed
+    record.write(root)
+    if left:
+        log.info(f"{left:,} photos stay under another class in {root}: wcp did not put them there.")
 
 
-def _folder(root: Path, name: str | None) -> Path:
-    """A class is one folder's name, never a way out of `root`."""
-    return root / _UNSAFE_IN_NAMES.sub(lambda match: f"%{ord(match[0]):02X}", name or "unlabeled")
+def _copies_in(root: Path, photos: Sequence[Photo]) -> dict[str, list[Path]]:
+    sizes, copies = {photo.path.stat().st_size for photo in photos}, defaultdict(list)
+    for path in image_paths(root):
+        if path.is_file() and path.stat().st_size in sizes:
+            copies[fingerprint(path)].append(path)
+    return copies
 
 
-def _misplaced(folders: dict[Path, Path], searched: set[Path]) -> list[Path]:
-    """Files in the `searched` folders that have a photo's name and content, but not its class."""
-    originals = {path.resolve() for path in folders}
-    namesakes = defaultdict(list)
-    for path in folders:
-        namesakes[_family(path), path.stat().st_size].append(path)
-    misplaced = []
-    for copy in sorted(file for folder in searched for file in folder.glob("*")):
-        if copy.is_file() and copy.resolve() not in originals:
-            candidates = namesakes.get((_family(copy), copy.stat().st_size), [])
-            homes = {folders[path] for path in candidates if filecmp.cmp(path, copy, shallow=False)}
-            misplaced += [copy] if homes and copy.parent not in homes else []
-    return misplaced
-
-
-def _family(path: Path) -> str:
-    """The name without any numbers that `_copy` may have added."""
-    return re.sub(r"(-\d+)+$", "", path.stem)
-
-
-def _copy(path: Path, folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for attempt in itertools.count(1):
-        copy = folder / (path.name if attempt == 1 else f"{path.stem}-{attempt}{path.suffix}")
-        if not copy.exists():
-            shutil.copy2(path, copy)
-            return
-        if filecmp.cmp(path, copy, shallow=False):
-            return
+def _copy_all(wanted: Iterable[tuple[Path, Path]]) -> None:
+    clashes: Counter[Path] = Counter()
+    for path, folder in wanted:
+        copy = plain = folder / path.name
+        while os.path.lexists(copy):
+            clashes[plain] += 1
+            copy = plain.with_stem(f"{path.stem}-{clashes[plain] + 1}")
+        with replacing(copy) as draft:
+            shutil.copy2(path, draft)

@@ -1,21 +1,23 @@
 """Sending rows out to be labeled: a sheet, and for photos a page."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from wcp.common import InputError
 from wcp.common.options import SUGGESTIONS
 from wcp.estimators import PathLike, WCPClassifier
-from wcp.io import sheets
 from wcp.io.cells import spell
 from wcp.io.delimited import escaped
-from wcp.io.files import require_free
+from wcp.io.files import real, together
+from wcp.io.gathering import Gathered, gather
 from wcp.io.images import is_image
-from wcp.io.labels import is_unlabeled
-from wcp.io.sources import Paths, Source, gather, open_sources, with_answers
+from wcp.io.opening import Paths, open_sources
+from wcp.io.own_columns import GUESS, ROW_KEY
+from wcp.io.photo_columns import without_image_bytes
 from wcp.io.tables import write_table
+from wcp.labeling.outputs import require_output
 from wcp.run import pages
 
 
@@ -26,41 +28,46 @@ def write_suggestions(
     count: int = SUGGESTIONS,
     target: str | None = None,
     overwrite: bool = False,
+    encoding: str | None = None,
+    sheet: str | None = None,
 ) -> tuple[pd.DataFrame, Path | None]:
     """Write the rows at `path` that are most worth labeling, as `wcp suggest` does.
 
     The `model` need not be fitted. Returns the sheet, and for photos the page that is beside it.
+    `encoding` and `sheet` are as in `wcp.read`.
     """
-    sources, out = open_sources(path, "train"), Path(out)
+    sources, out = open_sources(path, "train", encoding, sheet), Path(out)
     run, mark = getattr(model, "run_", None), model.unlabeled
-    X, y = gather(sources, target or (run and run.target.column), mark, need_target=False)
-    y = with_answers(y, sources, run.sheet_labels if run else {}, mark)
+    data = gather(sources, target or (run and run.target.column), mark, need_target=False)
+    if run:
+        data.recall(run.sheet_labels, run.modality.names)
+    X, y = data.X, data.y
     page = out.with_suffix(".html") if X.iloc[:20, :200].map(is_image).any(axis=None) else None
+    if page and str(real(page)).lower() == str(real(out)).lower():
+        raise InputError(f"The labeling page would replace {out}. Name a sheet such as next.csv.")
     for file in filter(None, (out, page)):
-        require_free(file, overwrite, *(source.path for source in sources))
+        require_output(file, overwrite, sources, model)
 
     rows = model.suggest(X, y, count)
-    sheet = _sheet_of(sources, str(y.name), rows)
+    table = _sheet_of(data, rows, out)
     if run:
-        sheet.insert(0, sheets.GUESS, model.predict(X.iloc[rows]))
-    sheet.insert(0, y.name, None)
-    write_table(sheet, out)
-    if page:
-        classes = map(spell, model.classes_ if run else y[~is_unlabeled(y, mark)].unique())
-        header, cells = escaped(pd.Series(sheet.columns)), sheet.apply(escaped).fillna("")
-        saved = {"name": f"{out.stem}-labeled.csv", "rows": np.vstack([header, cells]).tolist()}
-        previews = pages.previews(X, rows)
-        pages.render("labeling.html", page, previews=previews, classes=classes, sheet=saved)
-    return sheet, page
+        table.insert(0, GUESS, model.predict(X.iloc[rows]))
+    table.insert(0, y.name, None)
+    with together():
+        write_table(table, out)
+        if page:
+            classes = map(spell, model.classes_ if run else y[data.origins.notna()].unique())
+            header, cells = escaped(pd.Series(table.columns)), table.apply(escaped).fillna("")
+            saved = {"name": f"{out.stem}-labeled.csv", "rows": np.vstack([header, cells]).tolist()}
+            previews = pages.previews(X, rows)
+            pages.render("labeling.html", page, previews=previews, classes=classes, sheet=saved)
+    return table, page
 
 
-def _sheet_of(sources: Sequence[Source], target: str, rows: np.ndarray) -> pd.DataFrame:
-    """Some `rows` of the gathered data as the user knows them, each with its key and no label."""
-    parts, first = [], 0
-    for source in (source for source in sources if not source.is_sheet):
-        own = rows[(rows >= first) & (rows < first + len(source.table))]
-        chosen = source.without_labels(target).iloc[own - first]
-        keys = {sheets.ROW_KEY: source.keys(target, own - first)}
-        parts.append(sheets.without_image_bytes(chosen).assign(**keys).set_axis(own))
-        first += len(source.table)
-    return pd.concat(parts).loc[rows].reset_index(drop=True)
+def _sheet_of(data: Gathered, rows: np.ndarray, out: Path) -> pd.DataFrame:
+    """Some `rows` of the data as the user knows them, each with its key and no label."""
+    parts = []
+    for source, places in data.places.loc[rows].groupby("source", sort=False):
+        table = source.without_labels(str(data.y.name), True).assign(**source.folders_from(out))
+        parts.append(without_image_bytes(table.iloc[places.row]).set_axis(places.index))
+    return pd.concat(parts).loc[rows].assign(**{ROW_KEY: data.keys(rows)}).reset_index(drop=True)

@@ -97,7 +97,9 @@ class Column:
             return [f"{self.name}: {part}" for part in _DATE_PARTS[: len(self.scales)]]
         if self.kind == "vector":
             return [f"{self.name}[{place}]" for place in range(len(self.scales))]
-        return [f"{self.name}: seconds" if self.kind == "duration" else self.name] * len(self.scales)
+        return [f"{self.name}: seconds" if self.kind == "duration" else self.name] * len(
+            self.scales
+        )
 
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:

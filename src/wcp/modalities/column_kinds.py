@@ -14,6 +14,7 @@ from wcp.io.examples import find_columns
 from wcp.io.identity import names_identifier
 from wcp.io.images import is_image
 from wcp.io.numbers import NumberFormat, holds_numbers, plain_numbers
+from wcp.io.own_columns import own_columns
 from wcp.io.vectors import vector_width
 
 Kind = Literal["number", "category", "date", "duration", "vector", "text", "image"]
@@ -28,6 +29,8 @@ def column_kinds(table: pd.DataFrame, ignore: Collection[str], named: bool) -> d
     ignored = set(find_columns((name for names in listed for name in names), table.columns))
     kinds: dict[str, Kind] = {}
     aside: dict[str, list[str]] = {"constant": [], "identifier": []}
+    aside["wcp output"] = [name for name in own_columns(table) if name not in ignored]
+    ignored.update(aside["wcp output"])
     for name in table.columns:
         if name in ignored:
             continue

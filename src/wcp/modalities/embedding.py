@@ -76,7 +76,9 @@ def _text_batches(encoder: TextEncoder, texts: list[str], budget: int) -> _Batch
             yield (first + rows).tolist(), encoder.view(tokens[rows], "plain")
 
 
-def _image_batches(encoder: ImageEncoder, cells: list, decoding: images.Decoding, factor: int, failures: Failures) -> _Batches:
+def _image_batches(
+    encoder: ImageEncoder, cells: list, decoding: images.Decoding, factor: int, failures: Failures
+) -> _Batches:
     size = _IMAGES_PER_BATCH * factor
     for first in range(0, len(cells), 16 * size):
         some = cells[first : first + 16 * size]

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from torch import nn
 
 from wcp.common import log
-from wcp.io.files import replacing
+from wcp.io.files import replacing, together
 from wcp.perturb import PowerSearch, WCPLoss
 from wcp.reproduce.networks import mlp
 from wcp.reproduce.protocol import Conditions
@@ -101,9 +101,10 @@ def moons(conditions: Conditions) -> str:
 
 
 def _write(stem: Path, figure: Figure, results: dict[str, Any], rows: list) -> str:
-    with replacing(stem.with_suffix(".png")) as draft:
-        figure.savefig(draft, dpi=110)
-    return write_results(stem, results, f"![{stem.name}]({stem.name}.png)", rows)
+    with together():
+        with replacing(stem.with_suffix(".png")) as draft:
+            figure.savefig(draft, dpi=110)
+        return write_results(stem, results, f"![{stem.name}]({stem.name}.png)", rows)
 
 
 FIGURES = {"figure1": figure1, "moons": moons}

@@ -3,9 +3,9 @@
 import copy
 import hashlib
 import json
-import shutil
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -17,6 +17,7 @@ from torch import Tensor
 from wcp.common import log
 from wcp.common.plugins import look_up
 from wcp.io.files import write_file
+from wcp.io.run_files import discard_checkpoints
 from wcp.learners.job import Job
 from wcp.modalities.augment import ImageViews, noisy_rows
 from wcp.networks import Projection, build_network
@@ -122,7 +123,10 @@ class Cell:
 
     def _keep(self) -> None:
         write_file(self._path, json.dumps(self.record))
-        shutil.rmtree(self._path.with_suffix(""), ignore_errors=True)  # the run's checkpoint
+        for folder in (*self._path.with_suffix("").glob("*/"), self._path.with_suffix("")):
+            discard_checkpoints(folder)
+            with suppress(OSError):  # it is gone, or holds something of the user's
+                folder.rmdir()
 
     def _split(self, seed: int, validating: bool) -> tuple[TrainingSet, Tensor, Tensor]:
         """The training set, and the inputs and labels on which to score it."""

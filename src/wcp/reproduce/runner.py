@@ -9,7 +9,7 @@ from typing import Any
 
 from wcp.common import InputError, log
 from wcp.common.plugins import look_up
-from wcp.io.files import write_file
+from wcp.io.files import together, write_file
 from wcp.methods import METHODS
 from wcp.reproduce.protocol import Cell, Conditions
 from wcp.reproduce.tables import TABLES, Row
@@ -55,8 +55,9 @@ def write_results(stem: Path, results: dict[str, Any], heading: str, rows: list[
     """Write JSON, and Markdown with a table of `rows`, the first of which is its header."""
     rows = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
     text = f"{heading}\n\n" + "".join(f"| {' | '.join(map(str, row))} |\n" for row in rows)
-    write_file(stem.with_suffix(".json"), json.dumps(results, ensure_ascii=False))
-    write_file(stem.with_suffix(".md"), text)
+    with together():
+        write_file(stem.with_suffix(".json"), json.dumps(results, ensure_ascii=False))
+        write_file(stem.with_suffix(".md"), text)
     return text
 
 

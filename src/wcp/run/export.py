@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from wcp.common import InputError
-from wcp.io.files import write_file
+from wcp.io.files import together, write_file
+from wcp.io.guards import require_free, require_replaceable
 from wcp.modalities import Port
 from wcp.modalities.augment import ImageViews
 from wcp.run.model import Run
@@ -38,6 +39,9 @@ def export_onnx(run: Run, path: Path) -> None:
     except ImportError as error:
         raise InputError("Export needs two more packages: pip install onnx onnxscript.") from error
     description_path, tokenizer_path = companion_files(path)
+    require_replaceable(path)
+    for companion in companion_files(path):
+        require_free(companion, overwrite=True)
     ports, free = list(run.modality.ports()), torch.export.Dim.DYNAMIC
     shapes = tuple({0: free, 1: free} if port.tokenizer else {0: free} for port in ports)
     whole, examples = _Whole(ports, run.blend).eval(), tuple(port.example for port in ports)
@@ -51,13 +55,16 @@ def export_onnx(run: Run, path: Path) -> None:
         node.metadata_props.clear()  # stack traces, with this machine's paths in them
     model = program.model_proto
     onnx.checker.check_model(model)
-    inputs = {}
+    inputs, files = {}, {}
     for port in ports:
         kind, shape = str(port.example.dtype).removeprefix("torch."), port.example.shape[1:]
         inputs[port.name] = {"type": kind, "shape": ["batch", *shape], **port.facts}
         if port.tokenizer:
-            write_file(tokenizer_path, port.tokenizer)
+            files[tokenizer_path] = port.tokenizer
             inputs[port.name]["tokenizer"] = tokenizer_path.name
     description = {"classes": run.target.names, "inputs": inputs}
-    write_file(description_path, json.dumps(description, indent=1, ensure_ascii=False))
-    write_file(path, model.SerializeToString())
+    files[description_path] = json.dumps(description, indent=1, ensure_ascii=False)
+    with together():
+        for companion, text in files.items():
+            write_file(companion, text)
+        write_file(path, model.SerializeToString())

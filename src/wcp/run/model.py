@@ -8,7 +8,7 @@ import torch
 
 from wcp.fitting import Blend, Evidence, HeldOut
 from wcp.io.examples import Examples
-from wcp.io.sheets import Answers
+from wcp.io.identity import Answers
 from wcp.modalities import Modality
 from wcp.networks import copy_on
 from wcp.targets import Target

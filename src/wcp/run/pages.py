@@ -14,12 +14,15 @@ from PIL import Image
 
 from wcp.io.cells import spell
 from wcp.io.files import write_file
+from wcp.io.guards import require_replaceable
 from wcp.io.images import Decoding, decode_all, is_image
+from wcp.io.run_files import REPORT
 
 _THUMBNAIL = 160
 
 
 def render(template: str, path: Path, **values: Any) -> None:
+    require_replaceable(path, may_be=REPORT)
     loader = jinja2.PackageLoader("wcp.run")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     pages.undefined = jinja2.StrictUndefined

@@ -14,9 +14,10 @@ import torch
 
 from wcp.common import InputError
 from wcp.fitting import Blend, Evidence, HeldOut
+from wcp.io import run_files
 from wcp.io.cells import spell
-from wcp.io.files import write_file
-from wcp.io.run_files import ANSWERS, DESCRIPTION, WEIGHTS, is_finished, require_finished
+from wcp.io.files import remove_file, together, write_file
+from wcp.io.run_files import ANSWERS, DESCRIPTION, WEIGHTS, current, require_finished
 from wcp.learners import LEARNERS, Learner
 from wcp.modalities import MODALITIES
 from wcp.networks import OwnModel
@@ -33,7 +34,7 @@ def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
         tensors |= {f"held_out.{name}": getattr(run.held_out, name) for name in _HELD_OUT}
         tensors |= {f"held_out_scores.{name}": t for name, t in run.held_out.scores.items()}
     tensors = {name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
-    weights = safetensors.torch.save(tensors)
+    weights = safetensors.torch.save(tensors, run_files.WEIGHTS_METADATA)
     description = {
         "format": FORMAT,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -47,13 +48,15 @@ def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
         "history": run.history,
     }
     text = json.dumps(description, indent=1, default=_plain)
-    if run.sheet_labels:
-        spelled = {key: spell(label) for key, label in run.sheet_labels.items()}
-        write_file(folder / ANSWERS, json.dumps(spelled, indent=1, ensure_ascii=False))
-    elif is_finished(folder):
-        (folder / ANSWERS).unlink(missing_ok=True)
-    write_file(folder / WEIGHTS, weights)
-    write_file(folder / DESCRIPTION, text)  # last: it is what marks a run as finished
+    with run_files.claimed(folder), together():
+        run_files.require_ours(folder, [WEIGHTS, DESCRIPTION] + [ANSWERS] * bool(run.sheet_labels))
+        if run.sheet_labels:
+            spelled = {key: spell(label) for key, label in run.sheet_labels.items()}
+            write_file(folder / ANSWERS, json.dumps(spelled, indent=1, ensure_ascii=False))
+        elif run_files.is_ours(folder / ANSWERS):
+            remove_file(folder / ANSWERS)
+        write_file(folder / WEIGHTS, weights)
+        write_file(folder / DESCRIPTION, text)  # last: it is what marks a run as finished
 
 
 def _plain(value: Any) -> Any:
@@ -66,16 +69,16 @@ def read_run(folder: Path, own: OwnModel | None, learners: Sequence[Learner]) ->
     """The run, and the estimator's parameters."""
     require_finished(folder)
     try:
-        stored = json.loads((folder / DESCRIPTION).read_bytes())
+        stored = json.loads(current(folder, DESCRIPTION).read_bytes())
         if stored["format"] > FORMAT:
             raise InputError(f"{folder} has the newer format {stored['format']}. Upgrade wcp.")
         stored = _from_format_1(stored) if stored["format"] == 1 else stored
-        weights = (folder / WEIGHTS).read_bytes()
+        weights = current(folder, WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != stored["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} is not the file that was saved")
         run = _rebuilt(stored, safetensors.torch.load(weights), own, learners)
-        if stored["answers"] and (folder / ANSWERS).exists():
-            run.sheet_labels = json.loads((folder / ANSWERS).read_bytes())
+        if stored["answers"] and current(folder, ANSWERS).exists():
+            run.sheet_labels = json.loads(current(folder, ANSWERS).read_bytes())
         return run, dict(stored["parameters"])
     except InputError:
         raise

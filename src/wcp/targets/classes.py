@@ -11,7 +11,14 @@ from torch import Tensor
 
 from wcp.common import InputError, limits, log
 from wcp.io.cells import spell
-from wcp.io.labels import distinct_labels, is_unlabeled, label_key
+from wcp.io.labels import (
+    distinct_labels,
+    is_unlabeled,
+    label_key,
+    loose_key,
+    question_marks,
+    question_typos,
+)
 from wcp.targets.base import UNLABELED, Target
 from wcp.targets.class_mix import estimate_class_mix
 
@@ -35,9 +42,12 @@ class Classes(Target):
         return [spell(name) for name in self.classes]
 
     def encode(self, labels: Any, mark: Any) -> np.ndarray:
-        places, _, keys = distinct_labels(labels, mark)
-        known = {label_key(value): code for code, value in enumerate(self.classes)}
-        codes = [UNLABELED if key is None else known.get(key, len(self.classes)) for key in keys]
+        places, values, keys = distinct_labels(labels, mark)
+        known = {key(c): n for key in (loose_key, label_key) for n, c in enumerate(self.classes)}
+        found = (
+            known.get(label_key(v), known.get(loose_key(v), len(self.classes))) for v in values
+        )
+        codes = [UNLABELED if key is None else code for key, code in zip(keys, found, strict=True)]
         return np.array([*codes, UNLABELED], dtype=np.int64)[places]
 
     def strata(self, labels: Tensor) -> Tensor:
@@ -79,7 +89,10 @@ def _classes_in(labels: np.ndarray, mark: Any) -> np.ndarray:
             spellings.setdefault(key, []).append(values[place])
     if mark == UNLABELED:
         _mention_minus_one(labels)
+        question_marks(labels, in_python=True)
     _check_classes([group[0] for group in spellings.values()], int((places >= 0).sum()), mark)
+    sizes = pd.Series(counts).groupby(np.array(keys, object)).sum()
+    question_typos({spell(group[0]): sizes[key] for key, group in spellings.items()})
     for group in spellings.values():
         if len(group) > 1:
             log.warning(f"Took the labels {', '.join(repr(str(s)) for s in group)} as one class.")
@@ -109,6 +122,8 @@ def _check_classes(classes: list[Any], labels: int, mark: Any) -> None:
     if fractional and (not typed or len(classes) > max(20, labels / 2)):
         raise InputError("Unknown label type: the labels are continuous, and wcp predicts classes.")
     limits.refuse_beyond(limits.CLASSES, len(classes), "classes", "Is the target the right column?")
+    longest = max(len(spell(name)) for name in classes)
+    limits.refuse_beyond(limits.LABEL_LENGTH, longest, "letters in a label")
     if len(classes) == 1:
         marked = f" If {mark} is a class too, {_NO_MARK}" if mark == UNLABELED else ""
         raise InputError(f"The labels hold only one class, {spell(classes[0])!r}.{marked}")
