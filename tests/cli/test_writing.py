@@ -106,7 +106,9 @@ def test_a_failure_at_any_write_changes_nothing_and_ends_in_a_message(wcp, home,
     from wcp.run import report
 
     once(monkeypatch, torch.onnx, "export")
-    once(monkeypatch, WCPClassifier, "_learn")
+    fitted = load("run").run_
+    monkeypatch.setattr(WCPClassifier, "_learn", lambda *_: fitted)
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, dpi: to.write_text("png"))
     once(monkeypatch, report, "_survey")
     before, writes = contents(), count_writes(monkeypatch, wcp, line)
     assert writes
@@ -115,6 +117,14 @@ def test_a_failure_at_any_write_changes_nothing_and_ends_in_a_message(wcp, home,
             strike(patch, count, full_disk)
             assert "No space left" in wcp(*line.split(), code=1).err.splitlines()[-1]
         assert contents() == before
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_failure_at_a_checkpoint_leaves_the_old_run(wcp, home, monkeypatch, count):
+    before = contents()
+    strike(monkeypatch, count, full_disk)
+    assert "checkpoint-" in wcp(*TRAIN.split(), "run", "--checkpoint-every", 0, code=1).err
+    assert contents() == before
 
 
 def test_a_failure_at_any_write_of_a_sort_leaves_whole_photos_and_no_false_label(

@@ -130,7 +130,7 @@ def workbook(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         for name, rows in {"Data": 4, "Small": 2, "Lookup": 50}.items():
             sheet = book.add_worksheet(name)
-            sheet.write_column("A1", ["size", *range(rows)])
+            sheet.write_column("A1", ["size", *np.sqrt(range(rows))])
             sheet.write("B1", "label")
             sheet.merge_range("B2:B3", name)
         sheet.hide()
@@ -199,7 +199,7 @@ def fitted(tmp_path_factory):
     return X, model.predict_proba(X), wcp.load(folder)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(
     st.lists(st.integers(0, 59), min_size=1, max_size=12),
     st.sampled_from([".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".json"]),

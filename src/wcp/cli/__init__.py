@@ -5,6 +5,7 @@ import gc
 import io
 import logging
 import os
+import re
 import signal
 import sys
 from importlib import import_module
@@ -46,7 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (ValueError, OSError, TrainingError, MemoryError) as error:
         if os.environ.get("WCP_TRACEBACK"):
             raise
-        print_line("Error: " + (" ".join(str(error).split()) or type(error).__name__), error=True)
+        reason = re.sub(r"^\[Errno \w+\] ", "", " ".join(str(error).split()))
+        print_line(f"Error: {reason or type(error).__name__}", error=True)
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)

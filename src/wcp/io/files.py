@@ -45,19 +45,15 @@ def replacing(path: Path) -> Iterator[Path]:
     """A draft to write. Once whole and on disk, it takes the place that `path` leads to."""
     target = real(path)
     draft = target.with_name(f".draft-{os.getpid()}-{secrets.token_hex(4)}-{target.name[-50:]}")
-    with together() as drafts:
+    with together() as drafts, _naming(path):
         drafts[target] = draft
-        try:
-            target.parent.mkdir(parents=True, exist_ok=True)
-            draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
-            with draft.open("rb+") as written:
-                yield draft
-                os.fsync(written.fileno())
-            if target.exists():
-                _take_permissions(target, draft)
-        except OSError as error:
-            reason = os.strerror(error.errno) if error.errno else error
-            raise OSError(error.errno, f"Cannot write {path}: {reason}.") from error
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
+        with draft.open("rb+") as written:
+            yield draft
+            os.fsync(written.fileno())
+        if target.exists():
+            _take_permissions(target, draft)
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -87,6 +83,15 @@ def restore(paths: Iterable[Path]) -> None:
             previous(path).unlink(missing_ok=True)  # renaming a file onto itself leaves both names
 
 
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno else error
+        raise OSError(error.errno, f"Cannot write {path}: {reason}.") from error
+
+
 def _put_in_place(drafts: _Drafts) -> None:
     new = [target for target in drafts if not target.exists()]
     old = [target for target in drafts if target.exists()] if len(drafts) > 1 else []
@@ -96,10 +101,11 @@ def _put_in_place(drafts: _Drafts) -> None:
         for target in old:
             _keep(target)
         for target, draft in drafts.items():
-            if draft is None:
-                target.unlink(missing_ok=True)
-            else:
-                draft.replace(target)
+            with _naming(target):
+                if draft is None:
+                    target.unlink(missing_ok=True)
+                else:
+                    draft.replace(target)
     except BaseException:
         for target in new:
             target.unlink(missing_ok=True)

@@ -70,7 +70,7 @@ def settled(table: pd.DataFrame, mark: str | None) -> pd.DataFrame:
         if fits["."].equals(fits[","]) and holds_numbers(sample(present(table[name]))):
             for found in marks:
                 ending = "0" if found == mark else f"{mark}0"
-                pattern = rf"^(\D*[1-9]\d{{0,2}}[{found}]\d{{3}})(\D*)$"
+                pattern = re.compile(rf"^(\D*[1-9]\d{{0,2}}[{found}]\d{{3}})(\D*)$")
                 table[name] = table[name].str.replace(pattern, rf"\g<1>{ending}\2", regex=True)
     return table
 

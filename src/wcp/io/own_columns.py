@@ -33,9 +33,11 @@ def own_columns(table: pd.DataFrame) -> list[str]:
         own += [name for name in names if name in RESULTS]
         if first < len(names):
             return own + [name for name in by_class if names.index(name) > first]
+    if len(by_class) < 2:
+        return own
     totals = np.cumsum(_numbers(table[by_class[::-1]]), 1)
-    whole = np.flatnonzero((abs(totals - 1) < 0.01).all(0)) if len(totals) else []
-    return own + (by_class[-whole[-1] - 1 :] if any(whole) else [])
+    whole = np.flatnonzero((abs(totals - 1) < 0.01).all(0))  # the last few, if they add up to 1
+    return own + (by_class[-whole[-1] - 1 :] if totals.size and whole.any() else [])
 
 
 def _numbers(table: pd.DataFrame) -> np.ndarray:

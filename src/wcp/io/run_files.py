@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 
 from wcp.common import InputError
@@ -13,6 +14,7 @@ REPORT, METRICS, ANSWERS = "report.html", "metrics.jsonl", "answers.json"
 FINISHED = (REPORT, METRICS, ANSWERS, WEIGHTS, DESCRIPTION)  # in the order of their writing
 WEIGHTS_METADATA = {"writer": "wcp"}
 
+_claim: ContextVar[Path | None] = ContextVar("claim", default=None)
 _CHECKPOINT, _LOCK = "checkpoint-*.safetensors", ".wcp-lock"
 # Other programs use these names too. How a file starts shows that wcp wrote it.
 _SIGNATURES = {
@@ -80,20 +82,23 @@ def claimed(folder: Path) -> Iterator[None]:
     import filelock
 
     home = real(folder)
-    lock = filelock.FileLock(home / _LOCK, is_singleton=True)
-    if lock.is_locked:  # by our own caller
+    if _claim.get() == home:  # by our own caller
         yield
         return
+    lock = filelock.FileLock(home / _LOCK)
     made = [path for path in (home, *home.parents) if not path.exists()]
     home.mkdir(parents=True, exist_ok=True)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout as error:
         raise InputError(f"Another training is writing to {folder}. Name another.") from error
+    outer = _claim.get()
     try:
+        _claim.set(home)
         _clear_up(home)
         yield
     finally:
+        _claim.set(outer)
         with suppress(OSError):  # Windows removes it on release, and not before
             (home / _LOCK).unlink()
         lock.release()

@@ -73,7 +73,8 @@ class Predictions:
         require_output(Path(out), overwrite, [source, *self._sheets], self._model)
         known = self._known()
         labels = known.where(known.notna(), self.guesses)
-        filled = labels[is_unlabeled(source.given(self._column), self._model.unlabeled)]
+        blank = is_unlabeled(source.given(self._column), self._model.unlabeled)
+        filled = labels[blank | (self._origins == Origin.CORRECTED)]
         renamed = own.CHECK in source.own and self._column in own.RESULTS
         column = own.GIVEN + self._column if renamed else self._column
         changes = {column: filled, **self._by_class(probabilities)}
