@@ -140,7 +140,8 @@ def _drop_predicted_rows(whole: Gathered, data: Sources) -> None:
 
 def _take_answers(whole: Gathered, source: Source, mark: Any) -> None:
     name = str(whole.y.name)
-    answers = source.answers(name, mark)
+    if not (answers := source.answers(name, mark)):
+        return
     found = _find(list(answers), whole.places, name, list(source.without_labels(name, True)))
     if lost := set(answers) - set(found.key):
         rows = f"{len(lost)} labeled row(s) of {source.path}, such as {min(lost)},"

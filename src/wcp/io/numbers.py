@@ -70,8 +70,9 @@ def settled(table: pd.DataFrame, mark: str | None) -> pd.DataFrame:
         if fits["."].equals(fits[","]) and holds_numbers(sample(present(table[name]))):
             for found in marks:
                 ending = "0" if found == mark else f"{mark}0"
-                pattern = re.compile(rf"^(\D*[1-9]\d{{0,2}}[{found}]\d{{3}})(\D*)$")
-                table[name] = table[name].str.replace(pattern, rf"\g<1>{ending}\2", regex=True)
+                pattern = rf"^(\D*[1-9]\d{{0,2}}[{found}]\d{{3}})(\D*)$"
+                cells = table[name].astype(object)  # Arrow's patterns have no \g
+                table[name] = cells.str.replace(pattern, rf"\g<1>{ending}\2", regex=True)
     return table
 
 
