@@ -93,6 +93,15 @@ def test_predicting_again_doubles_no_column_and_keeps_corrections(model, suffix)
     assert entered(gathered(f"filled{suffix}")) == CORRECTIONS
 
 
+def test_predictions_under_a_tidied_header_are_still_known(model):
+    TABLE.to_csv("d.csv", index=False)
+    Predictions(model, "d.csv").write("p.csv", probabilities=True)
+    edit("p.csv", lambda table: corrected(table).iloc[:, ::-1])
+    edit("p.csv", lambda table: table.rename(columns=lambda name: name.title().replace("_", " ")))
+    for data in (gathered("p.csv"), gathered("d.csv", "p.csv")):
+        assert (data.X.shape, entered(data)) == ((40, 4), CORRECTIONS)
+
+
 def test_predictions_for_other_rows_are_more_data(model):
     TABLE[:20].to_csv("d.csv", index=False)
     TABLE[20:].drop(columns="label").to_csv("new.csv", index=False)

@@ -14,7 +14,6 @@ from wcp.io.class_folders import RECORD, UNLABELED_FOLDERS
 from wcp.io.guards import require_present
 from wcp.io.images import is_image
 from wcp.io.labels import Origin
-from wcp.io.own_columns import CHECK, PREDICTION, ROW_KEY, own_columns
 from wcp.io.source import Source
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -69,10 +68,10 @@ def _open_shards(folder: Path, files: list[Path], split: str, opener: _Opener) -
         raise InputError(f"{folder} holds no images and no table.")
 
     def is_output(file: Path) -> bool:
-        table = opener(file).table
+        source = Source(file, opener(file), folder)
         shorter = (o for o in files if o.stem != file.stem and file.stem.startswith(o.stem))
-        written = {ROW_KEY, CHECK, PREDICTION}.intersection(own_columns(table))
-        return bool(written) or any(_is_filled_copy(table, opener(o).table) for o in shorter)
+        written = source.is_sheet or source.is_predictions
+        return written or any(_is_filled_copy(source.table, opener(o).table) for o in shorter)
 
     named = [file for file in files if file.name.lower().startswith(split)]
     outputs = list(filter(is_output, named))

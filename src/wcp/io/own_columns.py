@@ -1,6 +1,8 @@
 """The columns that wcp adds to a user's table. They are never features, and never doubled."""
 
+import re
 import zlib
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wcp.io.cells import as_text
+from wcp.io.examples import name_key
 from wcp.io.labels import loose_key
 
 ROW_KEY, GUESS = "wcp_row", "wcp_guess"  # on a sheet
@@ -21,6 +24,15 @@ RESULTS = (PREDICTION, CONFIDENCE)
 PROBABILITY, GIVEN = "probability_", "given_"
 
 
+def respellings(names: Collection[str]) -> dict[str, str]:
+    """wcp's own names for columns of its file whose header was put in another case or spacing."""
+    ours = {name_key(name): name for name in (*RESERVED, *RESULTS) if name not in names}
+    found = {name: ours[name_key(name)] for name in names if name_key(name) in ours}
+    if not set(found.values()) & set(RESERVED):
+        return {}
+    return {name: re.sub(r"(?i)^probability[ _-]", PROBABILITY, name) for name in names} | found
+
+
 def own_columns(table: pd.DataFrame) -> list[str]:
     """Those of the `table`'s columns that wcp wrote."""
     names = [name for name in table.columns if isinstance(name, str)]
@@ -31,8 +43,8 @@ def own_columns(table: pd.DataFrame) -> list[str]:
     alike = names[first : first + 2] == [PREDICTION, CONFIDENCE]
     if CHECK in own or (alike and (abs(_numbers(table[[CONFIDENCE]]) - 0.5) <= 0.5).all()):
         own += [name for name in names if name in RESULTS]
-        if first < len(names):
-            return own + [name for name in by_class if names.index(name) > first]
+        if later := [name for name in by_class if name in names[first:]]:
+            return own + later
     if len(by_class) < 2:
         return own
     totals = np.cumsum(_numbers(table[by_class[::-1]]), 1)

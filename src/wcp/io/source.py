@@ -36,14 +36,20 @@ class Source:
     _contents: dict[tuple[str, ...], pd.Series] = field(default_factory=dict)
 
     @cached_property
+    def whole(self) -> pd.DataFrame:
+        """With wcp's own columns, under their own names."""
+        names = own.respellings(self.file.table.columns)
+        return self.file.table.rename(columns=names) if names else self.file.table
+
+    @cached_property
     def own(self) -> list[str]:
-        return own.own_columns(self.file.table)
+        return own.own_columns(self.whole)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """Columns that only look like wcp's stay, since a model may have learnt from them."""
         certain = [n for n in self.own if own.CHECK in self.own or n in own.RESERVED]
-        return own.users_columns(self.file.table, certain)
+        return own.users_columns(self.whole, certain)
 
     @property
     def is_sheet(self) -> bool:
@@ -56,7 +62,7 @@ class Source:
     @property
     def is_folder(self) -> bool:
         """Or the predictions for one."""
-        listed = own.CHECK in self.own and list(self.table) == ["path", "label"]
+        listed = own.CHECK in self.own and sorted(map(name_key, self.table)) == ["label", "path"]
         return listed or self.origins is not None
 
     @cached_property
@@ -71,8 +77,7 @@ class Source:
 
     def target(self, name: str | None) -> str:
         """The column called `name`, or else the one whose name says that it holds the labels."""
-        if self.is_folder:
-            return "label"
+        name = "label" if self.is_folder else name
         if name is not None:
             return find_columns([name], self.table.columns, "target column")[0]
         for usual in _USUAL_TARGETS:
@@ -196,7 +201,7 @@ class Source:
         return pd.Series(list(map(start, paths, ways)), paths.index, object)
 
     def _own_column(self, name: str) -> pd.Series:
-        return self.file.table[name].astype(object) if name in self.own else self._blank()
+        return self.whole[name].astype(object) if name in self.own else self._blank()
 
     def _blank(self, value: Any = None) -> pd.Series:
         return pd.Series(np.array([value], object).repeat(len(self.file.table)), dtype=object)

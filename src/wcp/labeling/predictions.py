@@ -59,7 +59,7 @@ class Predictions:
         used = [column.name for column in self._model.run_.modality.columns]
         earlier = [name for name in source.own if name not in (*used, self._column)]
         earlier = source.own if own.CHECK in source.own else earlier
-        table = without_image_bytes(own.users_columns(source.file.table, earlier))
+        table = without_image_bytes(own.users_columns(source.whole, earlier))
         if corrected.any():  # the new predictions would replace them
             table[self._column] = self._labels
         table = table.rename(columns={name: own.GIVEN + name for name in added})
@@ -79,8 +79,10 @@ class Predictions:
         column = own.GIVEN + self._column if renamed else self._column
         changes = {column: filled, **self._by_class(probabilities)}
         if own.CHECK in source.own:  # or the filled cells would pass for corrections
-            changes[own.CHECK] = self._checks(source.file.table.get(own.PREDICTION, labels), labels)
-        write_changed(source.file, changes | source.folders_from(Path(out)), Path(out))
+            changes[own.CHECK] = self._checks(source.whole.get(own.PREDICTION, labels), labels)
+        changes |= source.folders_from(Path(out))
+        spelled = dict(zip(source.whole, source.file.table, strict=True))
+        write_changed(source.file, {spelled.get(n, n): c for n, c in changes.items()}, Path(out))
         return filled
 
     def sort_into(self, folder: PathLike, overwrite: bool = False) -> int:
