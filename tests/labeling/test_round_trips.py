@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import pets, stripes
+from helpers import pets, stripes, write_shards
 from PIL import Image
 
 from wcp import InputError, Predictions, WCPClassifier, read, write_suggestions
@@ -199,6 +199,16 @@ def test_paths_resolve_wherever_the_file_was_written(photo_model, album):
     edit("again.csv", lambda table: table.assign(prediction=["zigzag", *table.prediction[1:]]))
     data = gathered(album, "again.csv")
     assert (len(data.X), entered(data)) == (8, {0: ("zigzag", "corrected")})
+
+
+def test_predictions_for_stored_images_label_the_data_that_holds_them(photo_model):
+    shard = write_shards(Path("shards")) / "test-00000-of-00001.parquet"
+    Predictions(photo_model, shard).write("p.csv")
+    edit("p.csv", lambda table: table.assign(prediction=["zigzag", *table.prediction[1:]]))
+    data = gathered(shard, "p.csv")
+    assert (len(data.X), entered(data)) == (60, {0: ("zigzag", "corrected")})
+    with pytest.raises(InputError, match="lacks its images"):
+        read("p.csv")
 
 
 def labels_by_photo(*paths):

@@ -17,7 +17,7 @@ from wcp.io.images import digest
 from wcp.io.labels import Origin, loose_key
 from wcp.io.numbers import settled
 from wcp.io.opening import Paths, open_sources
-from wcp.io.photo_columns import path_columns
+from wcp.io.photo_columns import lacks_its_images, path_columns
 from wcp.io.source import Source
 
 Sources = Sequence[Source]
@@ -68,6 +68,11 @@ def gather(
     for source in sources:
         _take_answers(whole, source, mark)
     kept = {source: rows.row for source, rows in whole.places.groupby("source", sort=False)}
+    for source in kept:
+        if own.CHECK in source.own and lacks_its_images(source.table):
+            raise InputError(
+                f"{source.path} lacks its images. Name the data that it came from too."
+            )
     parts = [settled(s.examples(name, len(kept) > 1), s.decimal_mark) for s in kept]
     parts = [p.iloc[r] if len(r) < len(p) else p for p, r in zip(parts, kept.values(), strict=True)]
     whole.X = _joined([parts[0], *(_like(parts[0], other) for other in parts[1:])])

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from wcp.io.cells import sample
+from wcp.io.cells import as_text, sample
 from wcp.io.images import is_image
 
 
@@ -23,6 +23,12 @@ def stored_images(table: pd.DataFrame) -> list[str]:
     objects = table.columns[table.dtypes == "object"]
     firsts = {name: next(iter(table[name].iloc[:1000].dropna()), None) for name in objects}
     return [name for name, cell in firsts.items() if is_image(cell) and not isinstance(cell, str)]
+
+
+def lacks_its_images(table: pd.DataFrame) -> bool:
+    """Whether `without_image_bytes` has left only rows' numbers in a column."""
+    heads = (as_text(cells).fillna("") for _, cells in table.iloc[:20, :200].items())
+    return any(head.str.fullmatch(r"row \d+").all() for head in heads)
 
 
 def without_image_bytes(table: pd.DataFrame) -> pd.DataFrame:

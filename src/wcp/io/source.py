@@ -14,6 +14,7 @@ import pandas as pd
 from wcp.common import InputError, nearest_hint
 from wcp.io import identity, own_columns as own
 from wcp.io.cells import as_text
+from wcp.io.class_folders import RECORD
 from wcp.io.examples import LONE_COLUMN, find_columns, name_key
 from wcp.io.files import real
 from wcp.io.labels import Origin, is_unlabeled
@@ -71,7 +72,7 @@ class Source:
 
     def files(self) -> Iterator[Path | str]:
         """All that is read for it."""
-        yield from (self.path, *self.tables)
+        yield from (self.path, self.path / RECORD, *self.tables)
         for name in path_columns(self.table):
             yield from self._located(self.table[name]).dropna()
 
