@@ -2,8 +2,10 @@
 
 import atexit
 import gc
+import io
 import logging
 import os
+import re
 import signal
 import sys
 from importlib import import_module
@@ -31,6 +33,8 @@ for name in COMMANDS:
 
 def main(arguments: list[str] | None = None) -> None:
     atexit.register(gc.freeze)  # or Python spends half a second sweeping torch's objects at exit
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks most letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     leader = os.environ.get("RANK", "0") == "0"
     notices = Notices(logging.INFO if leader else logging.ERROR)
     log.addHandler(notices)
@@ -43,7 +47,8 @@ def main(arguments: list[str] | None = None) -> None:
     except (ValueError, OSError, TrainingError, MemoryError) as error:
         if os.environ.get("WCP_TRACEBACK"):
             raise
-        print_line("Error: " + (" ".join(str(error).split()) or type(error).__name__), error=True)
+        reason = re.sub(r"^\[Errno \w+\] ", "", " ".join(str(error).split()))
+        print_line(f"Error: {reason or type(error).__name__}", error=True)
         sys.exit(1)
     finally:
         signal.signal(signal.SIGTERM, before)
