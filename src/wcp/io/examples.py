@@ -28,7 +28,7 @@ def as_examples(X: Any) -> Examples:
         X = X.detach().cpu().numpy()
     elif isinstance(X, str):
         raise InputError("X must be the data itself. For a file, use `X, y = wcp.read(path)`.")
-    elif isinstance(X, Mapping) or (isinstance(X, np.ndarray) and X.dtype.names):
+    elif _is_by_column(X):
         X = pd.DataFrame(X)
     elif isinstance(X, list | tuple | np.ndarray) and getattr(X, "ndim", 1) == 1:
         X = _of_list(X)
@@ -46,6 +46,12 @@ def as_examples(X: Any) -> Examples:
         limits.refuse_beyond(limits.CELLS, math.prod(X.shape), "feature values", remedy)
         X = X.toarray()
     return check_array(X, dtype=None, ensure_all_finite=False, allow_nd=True, input_name="X")
+
+
+def _is_by_column(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return bool(X.dtype.names)
+    return isinstance(X, Mapping) and not hasattr(X, "toarray")  # one sparse format is a dict
 
 
 def _of_list(items: Any) -> Any:
