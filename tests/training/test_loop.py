@@ -60,7 +60,7 @@ def test_checkpoints_name_what_changed_and_notice_damage(tmp_path):
         Checkpoints(tmp_path, {"data": 1, "steps": 3})
     (tmp_path / "checkpoint-stage.safetensors").write_bytes(b"rubbish")
     with pytest.raises(InputError, match="damaged"):
-        Checkpoints(tmp_path, {})
+        Checkpoints(tmp_path, {}).load("stage")
 
 
 def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from torch import Tensor
 from wcp.common.errors import InputError
 from wcp.common.options import CHECKPOINT_EVERY
 from wcp.io.files import write_file
-from wcp.io.run_files import checkpoint_file, checkpoint_files
+from wcp.io.run_files import checkpoint_file, checkpoint_files, require_ours
 from wcp.training import ranks
 
 FORMAT = 1
@@ -48,7 +48,9 @@ class Checkpoints:
                 "state": _split(state, tensors),
             }
             content = safetensors.torch.save(tensors, {"outline": json.dumps(outline)})
-            write_file(checkpoint_file(self.folder, stage), content)
+            path = checkpoint_file(self.folder, stage)
+            require_ours(self.folder, [path.name])
+            write_file(path, content)
         self._saved_at = time.monotonic()
 
     def load(self, stage: str) -> dict[str, Any] | None:
