@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 from helpers import blobs, own_network, pets, reviews, stripes
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -17,7 +18,11 @@ def quick(**parameters):
 
 @parametrize_with_checks(
     [quick(steps=15)],
-    expected_failed_checks=lambda _: {"check_classifiers_classes": "-1 marks an unlabeled row"},
+    expected_failed_checks=lambda _: {
+        "check_classifiers_classes": "-1 marks an unlabeled row",
+        "check_sample_weight_equivalence_on_dense_data": "a repeated label is no more evidence",
+        "check_sample_weight_equivalence_on_sparse_data": "likewise",
+    },
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
@@ -188,8 +193,40 @@ def test_a_fit_on_images_resumes_on_either_side_of_the_hand_back(tmp_path, monke
 
 def test_suggestions_are_varied_fragile_and_unlabeled():
     X, y, truth = blobs()
-    assert sorted(truth[quick().suggest(X, count=4)[1:]]) == [0, 1, 2]
+    assert sorted(truth[quick().suggest(X, count=5)[[1, 2, 4]]]) == [0, 1, 2]
     between = np.repeat((X[:3] + X[[1, 2, 0]]) / 2, 20, axis=0)
     model = quick(steps=100).fit(X, y)
     picks = model.suggest(np.vstack([X, between]), np.append(y, [-1] * 60), count=3)
     assert sorted((picks - 300) // 20) == [0, 1, 2]
+
+
+def test_copies_of_a_row_do_not_crowd_the_suggestions():
+    X, y, _ = blobs()
+    X, y = np.r_[X, np.repeat(X[[50, 0]], 5000, 0)], np.r_[y, [-1] * 10_000]
+    picks = quick().fit(X, y).suggest(X, y, 20)
+    assert len(np.unique(np.r_[X[picks], X[:12]], axis=0)) == 32
+
+
+def test_weights_favour_a_class_or_some_labels_and_zero_unlabels():
+    rng = np.random.default_rng(0)
+    X, noise = rng.normal(size=(200, 2)), rng.integers(2, size=200)
+    assert quick().fit(X, noise, sample_weight=1 + 9 * noise).predict(X).mean() > 0.9
+
+    twice, sides = np.r_[X, X], (X[:, 0] > 0).astype(int)
+    y, first = np.r_[sides, 1 - sides], np.arange(400) < 200
+    for trusted, expected in ((first, sides), (~first, 1 - sides)):
+        assert quick().fit(twice, y, sample_weight=0.05 + trusted).score(X, expected) > 0.85
+    assert quick().fit(twice, y, sample_weight=first).n_unlabeled_ == 200
+    with pytest.raises(wcp.InputError, match="not negative"):
+        quick().fit(X, noise, sample_weight=-np.ones(200))
+
+
+def test_cross_validation_keeps_the_pool_and_scores_the_labels():
+    X, y, _ = blobs(labels=6)
+    folds, names = wcp.LabeledFolds(3), np.array(["a", "b", "c", None])[y]
+    for train, test in folds.split(X, names):
+        assert sorted(names[test]) == list("aabbcc")
+        assert sorted([*train, *test]) == list(range(300))
+    assert cross_val_score(quick(steps=10), X, y, cv=folds).min() > 0.8
+    search = GridSearchCV(quick(steps=10), {"method": ["wcp", "vat"]}, cv=folds).fit(X, y)
+    assert (search.best_estimator_.n_unlabeled_, search.best_score_) == (282, 1)

@@ -1,9 +1,10 @@
 from . import methods as methods, perturb as perturb
 from .common import InputError as InputError, TrainingError as TrainingError
 from .estimators import WCPClassifier as WCPClassifier, load as load
+from .fitting.folds import LabeledFolds as LabeledFolds
 from .io.gathering import read as read
 from .labeling.predictions import Predictions as Predictions
-from .labeling.suggestions import write_suggestions as write_suggestions
+from .labeling.suggestions import write_audit as write_audit, write_suggestions as write_suggestions
 from .methods import Batch as Batch, Method as Method, Task as Task
 from .perturb import (
     KL as KL,

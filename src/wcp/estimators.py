@@ -1,13 +1,12 @@
 """The scikit-learn estimator."""
 
-import hashlib
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,30 +15,31 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from wcp.common import InputError, log, progress_bar
-from wcp.common.options import CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
+from wcp.common import InputError, limits, log, progress_bar
+from wcp.common.options import AUDITED, CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
 from wcp.common.plugins import look_up
-from wcp.fitting import BLEND, NETWORK, Pool, fit_blend, make_pool
-from wcp.io.examples import Examples, as_examples, stacked
-from wcp.io.labels import as_labels, is_unlabeled
+from wcp.fitting import Lottery
+from wcp.io.examples import Examples, as_examples, stacked, take
+from wcp.io.labels import as_labels, as_weights, is_unlabeled
 from wcp.io.run_files import is_finished
 from wcp.learners import Learner
 from wcp.learners.job import Job
-from wcp.learners.lineups import lineup_for
 from wcp.methods import METHODS
 from wcp.modalities import Modality, Request, fit_modality
 from wcp.networks import OwnModel
+from wcp.run.evaluation import evaluate
 from wcp.run.export import export_onnx
+from wcp.run.making import Labels, make_run, pooled, resumable, screened
 from wcp.run.model import Run
 from wcp.run.store import read_run, write_run
 from wcp.run.suggestions import Lens
 from wcp.targets import UNLABELED, Classes
-from wcp.targets.scoring import Scores, score
+from wcp.targets.scoring import Scores
 from wcp.training import ranks
-from wcp.training.checkpoints import Checkpoints
 from wcp.training.runtime import Runtime
 
 PathLike = str | os.PathLike[str]
+Found = TypeVar("Found")
 # Parameters that describe this machine or this process, not the model.
 _LOCAL = ("device", "compile", "checkpoints", "checkpoint_every", "verbose")
 # Those that a loaded run takes over. Others may name code, and are only a record.
@@ -80,7 +80,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         classes_: The classes, in the labels' own spelling and type.
         n_unlabeled_: How many rows were taken as unlabeled.
         n_iter_: The steps that were trained.
-        evidence_: Whether the unlabeled data helped; see `evidence_.verdict()`.
+        evidence_: Its `error` on the pool with an `interval`, and more; see `evidence_.verdict()`.
         held_out_: For the labels that were held out, by row, the probabilities that they got.
         history_: The training loss over time.
     """
@@ -117,7 +117,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
     def held_out_(self) -> pd.DataFrame:
         if (held_out := self.run_.held_out) is None:
             return pd.DataFrame(columns=self.classes_)
-        table = pd.DataFrame(held_out.answers(BLEND), held_out.rows.numpy(), self.classes_)
+        table = pd.DataFrame(held_out.answers.numpy(), held_out.rows.numpy(), self.classes_)
         return table.sort_index()
 
     @property
@@ -130,34 +130,30 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
             raise AttributeError("The columns of X had no names.")
         return np.array(self.run_.modality.names, dtype=object)
 
-    def fit(self, X: Any, y: Any, X_unlabeled: Any = None) -> "WCPClassifier":
-        """Learn from `X`, whose labels `y` may be mostly missing, and from `X_unlabeled`."""
-        job = self._job()
-        examples = as_examples(X)
-        labels = as_labels(y, len(examples))
-        target = Classes.fit(labels, self.unlabeled, getattr(y, "name", None))
-        codes = target.encode(labels, self.unlabeled)
+    def fit(
+        self, X: Any, y: Any, X_unlabeled: Any = None, sample_weight: Any = None
+    ) -> "WCPClassifier":
+        """Learn from `X`, whose labels `y` may be mostly missing, and from `X_unlabeled`.
+
+        `sample_weight` says how much each label of `y` matters; 0 leaves its row unlabeled.
+        """
+        job, examples = self._job(), as_examples(X)
+        labels = self._labels(y, sample_weight, len(examples))
         if X_unlabeled is not None:
             examples = stacked(examples, as_examples(X_unlabeled))
-            codes = np.pad(codes, (0, len(examples) - len(codes)), constant_values=UNLABELED)
-
+            labels = labels.padded_to(len(examples))
         with progress_bar(self.verbose), job.runtime.seeded(job.seed), torch.enable_grad():
-            modality = self._modality(examples)
-            inputs, rows = modality.encode(examples, job.runtime.device)
-            if len(lost := np.setdiff1d(np.arange(len(target.classes)), codes[rows])):
-                raise InputError(f"No image of the class {target.names[lost[0]]!r} can be read.")
-            job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
-            pool = make_pool(inputs, modality.view(self.flip), torch.tensor(codes[rows]), target)
-            counts = f"{len(pool.labeled):,} labeled rows in {len(target.classes)} classes"
-            log.info(f"{counts}, and {len(pool.unlabeled):,} unlabeled.")
-            self.run_ = self._learn(pool, rows, modality, job)
+            material = screened(examples, labels, self._modality, job)
+            pool, costs = pooled(material, labels, self.flip, job)
+            if self.checkpoints is not None:
+                folder, choices = Path(self.checkpoints), self._portable_params()
+                job = resumable(job, pool, folder, self.checkpoint_every, choices)
+            self.run_ = make_run(material, pool, costs, job)
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities in the order of `classes_`; NaN for an unreadable image."""
-        check_is_fitted(self)
-        with progress_bar(self.verbose):
-            return self.run_.answers(as_examples(X), Runtime.pick(self.device).device)
+        return self._applying(Run.answers, X)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row; None for an unreadable image."""
@@ -170,29 +166,62 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the rows that have a label."""
         probabilities = self.predict_proba(X)
-        codes = self.run_.target.encode(as_labels(y, len(probabilities)), self.unlabeled)
+        codes = self._codes(y, len(probabilities))
         right = (probabilities.argmax(1) == codes) & ~np.isnan(probabilities[:, 0])
         weights = np.where(codes == UNLABELED, 0, 1.0 if sample_weight is None else sample_weight)
         return float(np.average(right, weights=weights)) if weights.any() else np.nan
 
     def evaluate(self, X: Any, y: Any) -> Scores:
-        """Results overall and per class, as `wcp evaluate --json` prints them."""
-        answers = self.predict_proba(X)
-        return score(answers, as_labels(y, len(answers)), self.classes_, self.unlabeled)
+        """Results overall, per class, per learner and per column, as `wcp evaluate --json` has."""
+        return self._applying(evaluate, X, as_labels(y, len(as_examples(X))), self.unlabeled)
+
+    def novelty(self, X: Any) -> np.ndarray:
+        """From 0 to 1, how unlike every labeled class each row is. From 0.5 up it is marked."""
+        check_is_fitted(self)
+        if self.run_.novelty is None:
+            raise InputError("A run of release 0.1.0 cannot tell what is novel. Train it again.")
+        return self._applying(Run.assessed, X).novelty
+
+    def certify(self, X: Any, y: Any, precision: float = 0.95) -> float:
+        """The least confidence to accept, so that a share `precision` of the accepted is right.
+
+        That holds with 90% confidence if the labeled rows of `X` were drawn at random, as `audit`
+        does. It is infinite if they cannot support the promise, and a warning says why.
+        """
+        check_is_fitted(self)
+        examples = as_examples(X)
+        codes = self._codes(y, len(examples))
+        rows = np.flatnonzero(codes != UNLABELED)
+        found = self._applying(Run.certificate, take(examples, rows), codes[rows], precision)
+        if found.threshold == np.inf:
+            log.warning(found.shortfall(precision))
+        return found.threshold
+
+    def audit(self, X: Any, y: Any = None, count: int = AUDITED) -> np.ndarray:
+        """The places of `count` unlabeled rows drawn at random, to label for `certify`.
+
+        The same data gives the same draw, so once those have labels the next call goes on.
+        """
+        check_is_fitted(self)
+        examples = as_examples(X)
+        lottery = Lottery(self.run_.modality.fingerprints(examples))
+        return lottery.draw(self._blank(y, len(examples), count))[:count]
 
     def suggest(self, X: Any, y: Any = None, count: int = SUGGESTIONS) -> np.ndarray:
         """The places of the `count` unlabeled rows most worth labeling, best first.
 
-        Before `fit`, it picks a first batch that covers the data.
+        Every fourth is drawn at random, which keeps the next fit's evidence true. Before `fit`, it
+        picks a first batch that covers the data.
         """
         examples = as_examples(X)
-        labels = np.full(len(examples), None) if y is None else as_labels(y, len(examples))
+        blank = self._blank(y, len(examples), count)
         runtime, run = Runtime.pick(self.device), getattr(self, "run_", None)
         with progress_bar(self.verbose), runtime.seeded(self._seed()):
             modality = run.modality if run else self._modality(examples)
             inputs, rows = modality.encode(examples, runtime.device)
             lens = Lens(inputs, modality.view(), runtime.device, run)
-            return rows[lens.pick(is_unlabeled(labels[rows], self.unlabeled), count)]
+            lottery = Lottery(modality.fingerprints(examples)[rows])
+            return rows[lens.pick(blank[rows], count, lottery)]
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write the model as safetensors and JSON, for `wcp.load` and the command."""
@@ -207,7 +236,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
 
         check_is_fitted(self)
         examples, runtime = as_examples(X), Runtime.pick(self.device)
-        codes = self.run_.target.encode(as_labels(y, len(examples)), self.unlabeled)
+        codes = self._codes(y, len(examples))
         tested = None if test is None else self.evaluate(*test)
         return write_report(Path(path), self.run_, examples, codes, tested, runtime)
 
@@ -244,24 +273,30 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         own_model = self.model is not None
         return fit_modality(Request(examples, ignore, self.encoder, self.finetune, own_model))
 
-    def _learn(self, pool: Pool, rows: np.ndarray, modality: Modality, job: Job) -> Run:
-        """`rows` are the pool's places in the user's data."""
-        if self.checkpoints is not None:
-            identity = self._portable_params() | {"random_state": job.seed}
-            identity |= {"data": _digest(pool.inputs), "labels": _digest(pool.labels)}
-            job.checkpoints = Checkpoints(Path(self.checkpoints), identity, self.checkpoint_every)
-            job.folds = _digest(torch.cat([fold.hidden for fold in pool.folds]))
-        fits, held_out = lineup_for(pool, modality, job).fit(pool)
-        blended = fits if self.safeguard else {NETWORK: fits[NETWORK]}
-        models = {name: fit.model for name, fit in blended.items() if fit.model is not None}
-        model, evidence, held_out = fit_blend(held_out, models)
+    def _labels(self, y: Any, sample_weight: Any, rows: int) -> Labels:
+        given, weights = as_labels(y, rows), as_weights(sample_weight, rows)
+        target = Classes.fit(given[weights > 0], self.unlabeled, getattr(y, "name", None))
+        codes = np.where(weights > 0, target.encode(given, self.unlabeled), UNLABELED)
+        return Labels(target, torch.tensor(codes), torch.tensor(weights))
 
-        unlabeled = len(pool.unlabeled)
-        used = unlabeled > 0 and self.method not in ("supervised", "adversarial")
-        evidence = replace(evidence, used_unlabeled=used)
-        held_out = replace(held_out, rows=torch.from_numpy(rows)[held_out.rows])
-        designs, history = {n: fits[n].design for n in model.experts}, fits[NETWORK].history
-        return Run(modality, pool.target, model, designs, evidence, held_out, history, unlabeled)
+    def _blank(self, y: Any, rows: int, wanted: int) -> np.ndarray:
+        if not 1 <= wanted <= limits.SUGGESTIONS:
+            raise InputError(f"The count must be between 1 and {limits.SUGGESTIONS:,}.")
+        blank = (
+            np.ones(rows, bool) if y is None else is_unlabeled(as_labels(y, rows), self.unlabeled)
+        )
+        if not blank.any():
+            raise InputError("Every row has a label already.")
+        return blank
+
+    def _codes(self, y: Any, rows: int) -> np.ndarray:
+        return self.run_.target.encode(as_labels(y, rows), self.unlabeled)
+
+    def _applying(self, work: Callable[..., Found], X: Any, *arguments: Any) -> Found:
+        """What `work` makes of the run, the examples in `X`, any `arguments` and the device."""
+        check_is_fitted(self)
+        with progress_bar(self.verbose):
+            return work(self.run_, as_examples(X), *arguments, Runtime.pick(self.device).device)
 
     def _portable_params(self) -> dict[str, Any]:
         params = {k: value for k, value in self.get_params(False).items() if k not in _LOCAL}
@@ -282,7 +317,3 @@ def load(
     classifier = WCPClassifier(model=model, learners=learners, **parameters)
     classifier.run_ = run
     return classifier
-
-
-def _digest(tensor: torch.Tensor) -> str:
-    return hashlib.sha256(tensor.contiguous().numpy().data).hexdigest()

@@ -68,7 +68,7 @@ def test_no_learner_reads_the_labels_that_it_is_scored_on(kind, name, text_encod
         assert not len(changed) or not torch.equal(labels, pool.labels)
         chosen = lineup(replace(pool, labels=labels), modality, **choices)
         other = replace(pool, labels=labels, folds=pool.folds[: chosen.folds])
-        return cross_fit(chosen.scouts.get(name, chosen.network), other)[1][: len(hidden)]
+        return cross_fit(chosen.scouts.get(name, chosen.network), other)[1].held[: len(hidden)]
 
     visible, hidden = pool.folds[0]
     untouched = scores(hidden[:0])
@@ -85,7 +85,7 @@ def test_the_graphs_guesses_reach_the_network_and_are_blind_too(monkeypatch):
         chosen.network.job, "trainer", lambda *given: seen.append(given[2]) or train(*given)
     )
     chosen.fit(pool)
-    hints = seen[0].hints
+    hints = seen[-1].hints
     assert sorted(hints.rows) == list(range(12, 300))
     assert (hints.guesses.argmax(2) == torch.tensor(truth)[hints.rows]).float().mean() > 0.97
     torch.testing.assert_close(hints.guesses.sum(2), torch.ones(5, 288))

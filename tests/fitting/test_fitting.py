@@ -1,27 +1,19 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
 import torch
-from helpers import blobs, own_network
+from helpers import blobs, own_network, pool_of
 
 from wcp import InputError, WCPClassifier
 from wcp.common.options import seconds_in
-from wcp.fitting import Learner, Lineup, fit_blend, make_pool
+from wcp.fitting import NETWORK, Blend, Learner, Lineup, blend_weights, make_pool
 from wcp.fitting.held_out import HeldOut
-from wcp.targets import Target
-from wcp.targets.class_mix import balanced, estimate_class_mix
-from wcp.targets.classes import Classes
+from wcp.fitting.learner import Scores
+from wcp.fitting.pool import Fold
+from wcp.targets import Mix, Target
+from wcp.targets.class_mix import balanced
 from wcp.training.batches import as_stored
-
-
-@pytest.mark.parametrize("share", [0.5, 0.2, 0.05])
-def test_the_mix_of_two_gaussians_is_recovered_from_equal_labels(share):
-    x = torch.randn(20_000) + torch.where(torch.rand(20_000) < share, 1.0, -1.0)
-    posterior = torch.stack([-x, x], 1).softmax(1)
-    assert estimate_class_mix(posterior, torch.arange(60) % 2)[1].item() == pytest.approx(
-        share, abs=0.03
-    )
 
 
 def test_balancing_reaches_the_mix():
@@ -32,8 +24,10 @@ def test_balancing_reaches_the_mix():
 def test_pooling_finds_the_temperature_and_ignores_noise():
     logits = 2 * torch.randn(50_000, 4)
     codes = torch.distributions.Categorical(logits=logits).sample()
-    held_out = HeldOut(Classes(None, np.arange(4)), codes, codes, *torch.ones(2, 4), {})
-    weights = held_out.weights([4 * logits, torch.randn(50_000, 4)], (1.0, 1.0))
+    pool = pool_of(logits, codes)
+    pool = replace(pool, folds=[Fold(pool.labeled[:0], torch.arange(50_000))])
+    scores = [Scores(held, None, None) for held in (4 * logits, torch.randn(50_000, 4))]
+    weights = HeldOut(pool, {}, torch.zeros(4)).weights(scores, (1.0, 1.0))
     assert weights.tolist() == pytest.approx([0.25, 0], abs=0.03)
 
 
@@ -94,8 +88,8 @@ class Number(Target):
     def strata(self, labels):
         return -labels.isnan().long()
 
-    def pool_mix(self, answers, labels):
-        return torch.ones(1)
+    def pool_mix(self, survey):
+        return Mix.unshifted(torch.ones(1))
 
     def answers(self, scores):
         return scores
@@ -104,7 +98,7 @@ class Number(Target):
         return (scores[:, 0] - labels).square()
 
     def misfit(self, scores, labels):
-        return self.errors(scores, labels).sum()
+        return self.errors(scores, labels)
 
 
 @dataclass
@@ -113,7 +107,7 @@ class OneColumn(Learner):
     column: int
 
     def fit(self, pool, visible):
-        rows, values = pool.examples(visible)
+        rows, values, _ = pool.examples(visible)
         model, chosen = torch.nn.Linear(2, 1, bias=False), rows[:, self.column]
         model.weight.data = torch.eye(2)[[self.column]] * (chosen @ values) / (chosen @ chosen)
         return model
@@ -124,6 +118,8 @@ def test_another_kind_of_target_takes_the_same_course():
     values = torch.where(torch.arange(400) < 100, 3 * X[:, 1], torch.nan)
     lineup = Lineup(OneColumn(0), {"rival": OneColumn(1)}, surveyed=100)
     fits, held_out = lineup.fit(make_pool(X, as_stored, values, Number()))
-    model, evidence, _ = fit_blend(held_out, {name: fit.model for name, fit in fits.items()})
-    assert evidence.network_share < 0.1
+    weights, share = blend_weights(held_out, NETWORK, ["rival"])
+    tensors = {"weights": torch.tensor(list(weights.values())), "bias": torch.zeros(1)}
+    model = Blend({name: fits[name].model for name in weights}, Number(), **tensors)
+    assert share < 0.1
     torch.testing.assert_close(model(X)[:, 0], 3 * X[:, 1], atol=0.3, rtol=0)

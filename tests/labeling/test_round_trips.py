@@ -86,7 +86,7 @@ def test_predicting_again_doubles_no_column_and_keeps_corrections(model, suffix)
     edit("p.csv", corrected)
     Predictions(model, "p.csv").write(f"q{suffix}")
     (again,) = open_sources(f"q{suffix}", "test")
-    own = ["given_confidence", "prediction", "confidence", "wcp_check"]
+    own = ["given_confidence", "prediction", "confidence", "wcp_novel", "wcp_check"]
     assert list(again.file.table) == [*TABLE, *own]
     assert entered(gathered("d.csv", f"q{suffix}")) == CORRECTIONS
     Predictions(model, "p.csv").fill(f"filled{suffix}")
@@ -126,7 +126,13 @@ def test_predictions_without_a_check_give_no_features_either(model, caplog):
             "born",
         ]
     Predictions(model, "p.csv").write("q.csv")
-    assert list(pd.read_csv("q.csv")) == [*TABLE, "prediction", "confidence", "wcp_check"]
+    assert list(pd.read_csv("q.csv")) == [
+        *TABLE,
+        "prediction",
+        "confidence",
+        "wcp_novel",
+        "wcp_check",
+    ]
 
 
 def test_no_output_is_a_shard(model):

@@ -4,31 +4,40 @@ import pytest
 import torch
 from helpers import blobs, own_network, pool_of
 from sklearn.datasets import make_moons
-from sklearn.ensemble import RandomForestClassifier
 
 import wcp
-from wcp.learners import Fitted, Learner
-from wcp.learners.forest import ForestLearner
+from wcp.learners import Fitted, Learner, forest
 from wcp.learners.graph import spread_labels
 
 
-def test_the_stored_forest_predicts_like_scikit_learns():
+def test_the_stored_forest_predicts_like_scikit_learns_trees():
     X, _, truth = blobs()
     pool = pool_of(X + 3 * np.random.default_rng(1).normal(size=X.shape), truth)
     torch.manual_seed(0)
-    theirs = RandomForestClassifier(10, random_state=int(torch.randint(2**31 - 1, ())))
-    theirs.set_params(max_leaf_nodes=3333).fit(pool.inputs[:200], truth[:200])
+    trees = forest._grow(10, *pool.examples(torch.arange(200)))
     torch.manual_seed(0)
-    scores = ForestLearner(trees=10).fit(pool, torch.arange(200))(pool.inputs)
-    np.testing.assert_allclose(
-        (scores / 2).exp() - 0.1, theirs.predict_proba(pool.inputs), atol=1e-5
-    )
+    scores = forest.ForestLearner(trees=10).fit(pool, torch.arange(200))(pool.inputs)
+    theirs = np.mean([tree.predict(pool.inputs.numpy()) for tree in trees], 0)
+    np.testing.assert_allclose((scores / 2).exp() - 0.1, theirs, atol=1e-5)
+    assert len({tree.node_count for tree in trees}) > 1
+
+
+def test_a_run_grows_no_faster_than_its_classes(tmp_path):
+    def size(classes):
+        y = np.arange(3 * classes) % classes
+        X = (torch.randn(classes, 8)[y] + 0.3 * torch.randn(len(y), 8)).numpy()
+        wcp.WCPClassifier(steps=10, random_state=0).fit(X, y).save(tmp_path, overwrite=True)
+        return (tmp_path / "model.safetensors").stat().st_size
+
+    assert size(280) < 4 * size(70)
 
 
 def test_two_labels_spread_along_two_moons():
     X, y = map(torch.tensor, make_moons(400, noise=0.05, random_state=0))
     first_of_each = torch.stack([y.argmin(), y.argmax()])
-    assert (spread_labels(X.float(), y, [first_of_each], 2)[0].argmax(1) == y).float().mean() > 0.97
+    assert (
+        spread_labels(X.float(), torch.eye(2)[y], [first_of_each])[0].argmax(1) == y
+    ).float().mean() > 0.97
 
 
 class Parity(Fitted):
@@ -44,7 +53,7 @@ class ParityLearner(Learner):
     name, model = "parity", Parity
 
     def fit(self, pool, visible):
-        rows, codes = pool.examples(visible)
+        rows, codes, _ = pool.examples(visible)
         counts = (2 * ((rows > 0).sum(1) % 2) + codes).bincount(minlength=4)
         return Parity(table=(counts.view(2, 2) + 0.1).log())
 

@@ -138,9 +138,9 @@ def test_the_papers_schedules():
 @given(st.integers(2, 50), st.integers(1, 20), st.integers(0, 99))
 def test_batches_visit_rows_evenly_and_only_seen_labels(rows, batch, seed):
     codes = torch.arange(rows) % 2
-    data = TrainingSet(
-        torch.arange(rows)[:, None], codes, [torch.arange(2)], torch.tensor([0.8, 0.2])
-    )
+    prior = torch.tensor([0.8, 0.2])
+    given = torch.arange(rows)[:, None], codes, [torch.arange(2)], prior
+    data = TrainingSet(*given, weights=2 * prior[codes])
     batches = Batches(data, Recipe(Schedule(1, 1), 2, batch, ""), ["weak"], CPU.device, seed)
     drawn = [batches.at(step, 0.0) for step in range(32)]
     visits = torch.cat([b.rows for b in drawn]).bincount(minlength=rows)

@@ -8,6 +8,8 @@ from wcp.cli.terminal import Data, Device, Encoding, Model, Run, Sheet, Target, 
 from wcp.io.guards import require_present
 from wcp.io.run_files import require_finished
 
+_FORMATS, _MOST_COLUMNS = {"rows": ",", "threshold": ".4g"}, 10
+
 
 def evaluate(
     run: Run,
@@ -36,8 +38,22 @@ def evaluate(
     skipped = f" ({scores['rows_skipped']:,} skipped)" if scores["rows_skipped"] else ""
     print_line(f"Error: {scores['error']:.2%} on {scores['rows']:,} rows{skipped}.")
     print_line(f"Balanced accuracy: {scores['balanced_accuracy']:.2%}.")
-    print_line(f"{'rows':>8} {'recall':>8} {'precision':>10}  class")
+    if scores["roc_auc"] is not None:
+        ranking = scores["roc_auc"], scores["average_precision"]
+        print_line("ROC AUC: {:.3f}. Average precision: {:.3f}.".format(*ranking))
+    _table(scores["classes"], "class", "rows", "recall", "precision")
     for item in scores["classes"]:
-        shares = item["recall"], item["precision"]
-        recall, precision = ("-" if share is None else f"{share:.1%}" for share in shares)
-        print_line(f"{item['rows']:>8} {recall:>8} {precision:>10}  {item['class']}")
+        cuts = [cut | {"class": item["class"]} for cut in item["thresholds"]]
+        _table(cuts, "class", "threshold", "flagged", "recall", "precision")
+    _table(scores["learners"], "learner", "held_out_error", "share")
+    _table(scores["columns"][:_MOST_COLUMNS], "column", "changed")
+
+
+def _table(rows: list[dict], name: str, *figures: str) -> None:
+    """The user's text comes last, where its width cannot disturb the others."""
+    if rows:
+        print_line()
+        print_line("".join(f"{figure.replace('_', ' '):>15}" for figure in figures) + f"  {name}")
+    for row in rows:
+        cells = ("-" if row[f] is None else format(row[f], _FORMATS.get(f, ".1%")) for f in figures)
+        print_line("".join(f"{cell:>15}" for cell in cells) + f"  {row[name]}")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from typer import Option
+from typer import Argument, Option
 
 from wcp.cli.terminal import Data, Device, Encoding, Model, Overwrite, Run, Sheet, print_line
 from wcp.common import InputError
@@ -13,10 +13,14 @@ from wcp.io.run_files import require_finished
 def predict(
     run: Run,
     data: Data,
+    sheets: list[Path] = Argument(None, metavar="[AUDIT]...", help="Filled-in sheets."),
     out: Path | None = Option(None, help="A .csv, .tsv, .xlsx, .jsonl or .parquet file."),
     probabilities: bool = Option(False, "--probabilities", help="Add each class's probability."),
     fill: bool = Option(False, "--fill", help="Write the table itself, with its blanks filled."),
     min_confidence: float = Option(0.0, min=0, max=1, help="Leave rows below it blank."),
+    precision: float | None = Option(
+        None, help="Accept only what an audit shows to be this right."
+    ),
     sort_into: Path | None = Option(None, metavar="DIR", help="Copy photos into class folders."),
     overwrite: Overwrite = False,
     encoding: Encoding = None,
@@ -25,20 +29,28 @@ def predict(
     device: Device = None,
 ) -> None:
     """Predict a class for every row or photo. Writes them in order, each with its confidence."""
+    sheets = sheets or []
     if out is None and fill:
         raise InputError("--fill writes a copy of your table. Name it with --out.")
     if out is None and sort_into is None:
         raise InputError("Say where the predictions go, with --out or --sort-into.")
     if out is not None:
-        require_free(out, overwrite, [data])
+        require_free(out, overwrite, [data, *sheets])
     require_finished(run)
-    require_present(data)
+    require_present(data, *sheets)
     if sort_into is not None:
         require_outside(sort_into, data)
     from wcp import Predictions, load
 
     classifier = load(run, model).set_params(device=device)
-    predictions = Predictions(classifier, data, min_confidence, encoding=encoding, sheet=sheet)
+    predictions = Predictions(classifier, data, min_confidence, sheets, encoding, sheet, precision)
+    if precision is not None:
+        found, share = predictions.certificate, predictions.guesses.notna().mean()
+        print_line(f"Accepted {share:.1%} of the rows, from a confidence of {found.threshold:.4f}.")
+        promise = f"At least {100 * precision:g}% of them are right, at 90% confidence"
+        print_line(f"{promise}, by an audit of {found.rows:,} rows.")
+    if novel := int(predictions.novel.sum()):
+        print_line(f"{novel:,} rows are unlike every labeled class.")
     if sort_into is not None:
         copied = predictions.sort_into(sort_into, overwrite)
         print_line(f"Copied {copied:,} photos into {sort_into}.")

@@ -111,6 +111,8 @@ def train(
         run_files.discard_checkpoints(out)
         print_line(classifier.evidence_.verdict())
         print_line(classifier.evidence_.decision())
+        if advice := classifier.evidence_.advice():
+            print_line(advice)
         if test and scores:
             print_line(f"Test error: {scores['error']:.2%} on {scores['rows']:,} rows.")
         seconds = clock.monotonic() - started

@@ -4,6 +4,7 @@ import re
 
 from wcp.common.errors import InputError
 
+AUDITED = 60
 SUGGESTIONS = 20
 CHECKPOINT_EVERY = 30.0  # seconds
 

@@ -1,19 +1,17 @@
 """The model that predicts: a weighted sum of the learners' scores, calibrated."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
-from wcp.fitting.evidence import Evidence
 from wcp.fitting.held_out import HeldOut
+from wcp.fitting.learner import weighted
 from wcp.networks import Fitted
 from wcp.targets import Target
 
 NETWORK = "network"  # the learner that is trained on the unlabeled rows too
-BLEND = "blend"
-Models = Mapping[str, nn.Module]
+TWIN = "labels_only"  # the same, trained on the labels alone
 
 # Before any evidence the network gets the larger part, as it has also seen the pool.
 _EXPECTED = (0.7, 0.3)
@@ -21,6 +19,8 @@ _EXPECTED = (0.7, 0.3)
 # but a lead may be luck, so they lose no more than that part.
 _DECISIVE_LEAD, _MOST_HANDED_OVER = 1.5, 0.85
 _NEGLIGIBLE_SHARE = 0.05  # too little to be worth storing and running a model for
+# A chosen label is often the only one of its cluster, and held out it makes the model seem rash.
+_IF_CHOSEN = 0.1
 _LEAST_SHARPNESS = 0.05  # with no signal it would be zero, leaving nothing to rank by
 
 
@@ -28,7 +28,7 @@ class Blend(Fitted):
     weights: Tensor
     bias: Tensor
 
-    def __init__(self, experts: Models, target: Target, **tensors: Tensor) -> None:
+    def __init__(self, experts: Mapping[str, nn.Module], target: Target, **tensors: Tensor) -> None:
         super().__init__(**tensors)
         self.experts, self.target = nn.ModuleDict(experts), target
 
@@ -37,28 +37,20 @@ class Blend(Fitted):
         return self.target.answers((scores * self.weights).sum(-1) + self.bias)
 
 
-def fit_blend(held_out: HeldOut, models: Models) -> tuple[Blend, Evidence, HeldOut]:
-    """The `models` weighed as `held_out` supports; the evidence; and the blend's own scores."""
-    scores = held_out.scores[NETWORK]
-    rivals = {name: held_out.scores[name] for name in models if name != NETWORK}
-    weights, error, rival_error, deviation = {NETWORK: 1.0}, held_out.error(scores), None, None
-    if rivals and len(scores):
-        inner = held_out.weights(list(rivals.values()))
-        labels_only = torch.stack(list(rivals.values()), -1) @ inner
-        gain, deviation = held_out.gain(scores, labels_only)
-        share = _network_share(held_out.weights([scores, labels_only], _EXPECTED), gain / deviation)
-        weights = {NETWORK: share, **dict(zip(rivals, ((1 - share) * inner).tolist(), strict=True))}
-        rival_error, scores = held_out.error(labels_only), labels_only.lerp(scores, share)
-    errors = error, rival_error, deviation
-    evidence = Evidence(len(scores), *errors, weights[NETWORK], held_out.mix.tolist())
-    sharpness = held_out.weights([scores]).clamp_min(_LEAST_SHARPNESS)
-
+def blend_weights(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> tuple[dict, float]:
+    """Calibrated weights for a `lead` network and its `rivals`; and the network's share."""
+    scores, weights, share = held_out.scores[lead], {lead: 1.0}, 1.0
+    if rivals and len(held_out.labels):
+        others = [held_out.scores[name] for name in rivals]
+        inner = held_out.weights(others)
+        rival = weighted(others, inner)
+        gain, deviation = held_out.gain(scores.held + held_out.shift, rival.held + held_out.shift)
+        share = _network_share(held_out.weights([scores, rival], _EXPECTED), gain / deviation)
+        weights = {lead: share, **dict(zip(rivals, ((1 - share) * inner).tolist(), strict=True))}
+    calibration = held_out.weights([held_out.blended(weights)], if_chosen=_IF_CHOSEN)
+    sharpness = max(_LEAST_SHARPNESS, float(calibration))
     # The network stays at any weight: it is what finds the fragile examples.
-    kept = {name: weight for name, weight in weights.items() if weight > 0 or name == NETWORK}
-    bias = (1 - sharpness * weights[NETWORK]) * held_out.shift  # the network has learnt its part
-    tensors = {"weights": sharpness * torch.tensor(list(kept.values())), "bias": bias}
-    model = Blend({name: models[name] for name in kept}, held_out.target, **tensors)
-    return model.eval(), evidence, replace(held_out, scores={BLEND: sharpness * scores})
+    return {name: sharpness * w for name, w in weights.items() if w > 0 or name == lead}, share
 
 
 def _network_share(likeliest: Tensor, lead: float) -> float:

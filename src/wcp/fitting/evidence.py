@@ -1,41 +1,93 @@
-"""What the held-out labels say about a fit."""
+"""What a fit can say about itself, and in which words."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+LEAST_COVERED = 0.2  # of the pool; for less, no error is stated
+_WORTH_LABELS = 0.02  # of the answers that change without a fifth of the labels
+_SUGGEST = "Label some of them: `wcp suggest` picks which."
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Errors on labels that were held out, weighted to the pool's mix; None where unmeasured."""
+    """Errors are shares of the pool's unlabeled rows, and None where they cannot be known.
+
+    Attributes:
+        error: That of the model which predicts. With no pool, on rows like the labeled ones.
+        interval: Its 95% interval.
+        held_out: How many labels were scored by models that had not seen them.
+        labels_only_error: That of the same learners, trained as long without the unlabeled rows.
+        gain_standard_error: Of `labels_only_error - error`, paired.
+        learner_errors: Each learner's on the held-out labels; `network_error` is the network's.
+        network_share: Its weight in the blend.
+        class_mix: The classes' estimated shares of the pool.
+        covered: The share of the pool that is like the labeled rows.
+        left_out: How many unlabeled rows were too unlike them to learn from.
+        unsettled: The share of answers that change when a fifth of the labels is left out.
+    """
 
     held_out: int
-    network_error: float | None
-    labels_only_error: float | None
-    gain_standard_error: float | None  # of `labels_only_error - network_error`, paired
-    network_share: float  # its weight in the blend that predicts
     class_mix: list[float]
+    error: float | None = None
+    interval: tuple[float, float] | None = None
+    labels_only_error: float | None = None
+    gain_standard_error: float | None = None
+    network_error: float | None = None
+    learner_errors: dict[str, float] = field(default_factory=dict)
+    network_share: float = 1.0
     used_unlabeled: bool = True
+    covered: float = 1.0
+    left_out: int = 0
+    unsettled: float | None = None
 
     def verdict(self) -> str:
-        """Whether the unlabeled data helped, and how sure that is, in plain words."""
-        if self.network_error is None:
-            return "No label could be held out, so the error is unknown. Label two of each class."
-        measured = f"{self.network_error:.1%} error on {self.held_out} held-out labels"
-        if self.labels_only_error is None or self.gain_standard_error is None:
-            return f"The network made {measured}; it was not compared with another model."
-        gain, margin = self.labels_only_error - self.network_error, 2 * self.gain_standard_error
-        subject = "unlabeled data" if self.used_unlabeled else "network"
-        if abs(gain) > margin:
-            answer = f"The {subject} helped" if gain > 0 else f"The {subject} did not help"
-        else:
-            answer = f"It is too close to tell whether the {subject} helped"
-        size = f"a gain of {100 * gain:.1f} ± {100 * margin:.1f} points, at 95%"
-        rival = f"{self.labels_only_error:.1%} from the labels alone"
-        return f"{answer}: {measured}, against {rival} ({size})."
+        """The error and whether the unlabeled data helped, in plain words."""
+        return " ".join(filter(None, (self._error(), self._gain())))
 
     def decision(self) -> str:
         """Which model predicts."""
-        if self.network_share == 1:
-            return "Kept the network."
-        if self.network_share == 0:
-            return "Kept the labels-only model."
-        return f"Blended the two, with {self.network_share:.0%} of the weight on the network."
+        kept = {1.0: "Kept the network.", 0.0: "Kept the labels-only model."}
+        blended = f"The network has {self.network_share:.0%} of the weight in the blend."
+        left_out = (
+            f"Nothing was learnt from {self.left_out:,} rows that are unlike the labeled ones. "
+        )
+        return left_out * bool(self.left_out) + kept.get(self.network_share, blended)
+
+    def advice(self) -> str:
+        """Whether more labels still pay; empty if that is unknown."""
+        if self.unsettled is None or self.covered < 1:
+            return ""
+        found = f"without a fifth of them, {self.unsettled:.1%} of the answers change"
+        if self.unsettled >= _WORTH_LABELS:
+            return f"More labels should still pay: {found}."
+        return f"More labels would probably gain little: {found}. `wcp audit` checks the result."
+
+    def _error(self) -> str:
+        if self.covered < LEAST_COVERED:
+            unlike = (
+                "The unlabeled rows are unlike the labeled ones, so the error on them is unknown."
+            )
+            return f"{unlike} {_SUGGEST}"
+        if self.network_error is None:
+            return "No label could be held out, so the error is unknown. Label two of each class."
+        if self.error is None or self.interval is None:  # a run of format 1
+            measured = f"{self.network_error:.1%} error on {self.held_out} held-out labels"
+            return f"The network made {measured}. Train again to learn the error on the pool."
+        low, high = self.interval
+        stated = f"Estimated error: {self.error:.1%} (95% interval {low:.1%} to {high:.1%})"
+        stated += f", from {self.held_out:,} held-out labels."
+        if self.covered == 1:
+            return stated
+        rest = f"About {1 - self.covered:.0%} of the unlabeled rows are unlike the labeled ones"
+        return f"{stated} {rest}; the estimate leaves them out, the interval does not. {_SUGGEST}"
+
+    def _gain(self) -> str:
+        if self.error is None or not self.used_unlabeled:
+            return ""
+        if self.labels_only_error is None or self.gain_standard_error is None:
+            return "No equal training on the labels alone shows whether the unlabeled data helped."
+        gain, margin = self.labels_only_error - self.error, 2 * self.gain_standard_error
+        answer = "The unlabeled data helped" if gain > 0 else "The unlabeled data did not help"
+        if abs(gain) <= margin:
+            answer = "It is too close to tell whether the unlabeled data helped"
+        size = f"a gain of {100 * gain:.1f} ± {100 * margin:.1f} points"
+        return f"{answer}: {size} over the same training on the labels alone."

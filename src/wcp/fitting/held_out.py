@@ -1,6 +1,6 @@
 """Scores for labels that the scorer did not see. Blending and the evidence read only these."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +10,10 @@ from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 from torch import Tensor
 
-from wcp.targets import Target
+from wcp.fitting.learner import Scores, weighted
+from wcp.fitting.lottery import CHOSEN_PER_DRAWN
+from wcp.fitting.pool import Pool
+from wcp.targets import Survey
 
 _PRIOR_WIDTH = 0.4  # weights lie between about 0 and 1, so the labels can overrule it
 _THREAD_POOLS = ThreadpoolController()
@@ -20,53 +23,75 @@ _THREAD_POOLS = ThreadpoolController()
 class HeldOut:
     """The `scores` of each learner, by name. They suit the labels' own mix, as the labels do."""
 
-    target: Target
-    rows: Tensor
-    labels: Tensor
-    given_mix: Tensor
-    mix: Tensor  # the pool's
-    scores: dict[str, Tensor]
+    pool: Pool
+    scores: dict[str, Scores]
+    shift: Tensor  # what the model that ships adds to them
 
     @property
-    def shift(self) -> Tensor:
-        """What scores need added to suit the pool's mix."""
-        return (self.mix / self.given_mix).log()
+    def labels(self) -> Tensor:
+        return self.pool.labels[self.pool.hidden]
 
-    def answers(self, name: str) -> np.ndarray:
-        return self.target.answers(self.scores[name] + self.shift).numpy()
+    def worth(self, if_chosen: float) -> Tensor:
+        """What each label counts for, where one that `suggest` chose counts so much.
 
-    def error(self, scores: Tensor) -> float | None:
-        return float(self._errors(scores) @ self._importance()) if len(scores) else None
+        The drawn labels tell how many of the others were chosen, though not which. Once that is
+        half of them, none can be trusted more.
+        """
+        drawn = self.pool.drawn[self.pool.hidden]
+        chosen = (2 * CHOSEN_PER_DRAWN * drawn.sum() / (~drawn).sum().clamp_min(1)).clamp_max(1)
+        return self.pool.counted[self.pool.hidden] * (1 - ~drawn * chosen * (1 - if_chosen))
+
+    def blended(self, weights: Mapping[str, float]) -> Scores:
+        return weighted((self.scores[name] for name in weights), weights.values())
+
+    def importance(self, shift: Tensor) -> Tensor:
+        """Each label's weight in a mean over a pool with that `shift`, or with each of several."""
+        odds = shift.exp()[..., self.pool.target.strata(self.labels)]
+        return F.normalize(odds * self.pool.counted[self.pool.hidden], p=1, dim=-1)
+
+    def errors(self, held: Tensor) -> Tensor:
+        return self.pool.target.errors(held, self.labels)
+
+    def error(self, held: Tensor) -> float:
+        return float(self.errors(held) @ self.importance(self.pool.mix.shift))
 
     def gain(self, ours: Tensor, theirs: Tensor) -> tuple[float, float]:
         """How much lower our error is, and the standard error of that."""
-        gains, weights = self._errors(theirs) - self._errors(ours), self._importance()
-        spread = (weights * (gains - gains @ weights)).square().sum()
+        gains, mix = self.errors(theirs) - self.errors(ours), self.pool.mix
+        weights = self.importance(mix.shift)
+        # Near-duplicates are right or wrong together.
+        spread = (weights * (gains - gains @ weights)).square() / self.pool.counted[
+            self.pool.hidden
+        ]
+        doubt = spread.sum() + (self.importance(mix.draws) @ gains).var()
         # One disagreement is added, so that a few labels never seem to leave no doubt.
-        return float(gains @ weights), float(spread + len(gains) ** -2) ** 0.5
+        return float(gains @ weights), float(doubt + len(gains) ** -2) ** 0.5
 
-    def _errors(self, scores: Tensor) -> Tensor:
-        return self.target.errors(scores + self.shift, self.labels)
+    def survey(self, scores: Scores) -> Survey:
+        pool, hidden = self.pool, self.pool.hidden
+        counts = pool.target.strata(pool.labels[pool.labeled]).bincount()
+        about = self.labels, pool.counted[hidden], pool.drawn[hidden], counts
+        return Survey(scores.held, *about, scores.by_fold, pool.copies)
 
-    def _importance(self) -> Tensor:
-        """Each label's weight in a mean over the pool."""
-        return F.normalize(self.shift.exp()[self.target.strata(self.labels)], p=1, dim=0)
-
-    def weights(self, scores: Sequence[Tensor], expected: Sequence[float] = ()) -> Tensor:
+    def weights(
+        self, scores: Sequence[Scores], expected: Sequence[float] = (), if_chosen: float = 1
+    ) -> Tensor:
         """Weights w ≥ 0 under which the sum of `scores` best predicts the labels.
 
         A Gaussian prior around `expected`, by default equal shares, keeps a handful of labels
         from deciding too much. The weights' sum is the calibration.
         """
+        pool, labels = self.pool, self.labels
         prior = torch.tensor(expected or [1 / len(scores)] * len(scores))
-        if len(self.labels) == 0:
+        if len(labels) == 0:
             return prior
-        stacked = torch.stack(list(scores), -1).double()
+        stacked = torch.stack([each.held for each in scores], -1).double()
+        counted = self.worth(if_chosen) * pool.weights[pool.hidden]
 
         def objective(candidate: np.ndarray) -> tuple[float, np.ndarray]:
             weights = torch.tensor(candidate, requires_grad=True)
             surprise = ((weights - prior) / _PRIOR_WIDTH).square().sum() / 2
-            cost = self.target.misfit(stacked @ weights, self.labels) + surprise
+            cost = (counted * pool.target.misfit(stacked @ weights, labels)).sum() + surprise
             return cost.item(), torch.autograd.grad(cost, weights)[0].numpy()
 
         # SciPy's idle threads spin, and would keep torch's off the cores between its calls.

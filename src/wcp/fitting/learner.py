@@ -1,15 +1,33 @@
 """What every learner is, and the one way in which it is tested on labels that it did not see."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from wcp.fitting.pool import Pool
-from wcp.networks import OwnModel
+from wcp.networks import OwnModel, copy_on
 from wcp.training.batches import Hints
+
+CPU = torch.device("cpu")
+
+
+class Scores(NamedTuple):
+    """What a learner says where it has seen no label."""
+
+    held: Tensor  # for each fold's hidden rows in turn
+    by_fold: Tensor  # [fold, row, output] for the surveyed rows, by the same models
+    final: Tensor  # for the surveyed rows, by the model of all labels
+
+    def shifted(self, shift: Tensor) -> "Scores":
+        return Scores(*(part + shift for part in self))
+
+
+def weighted(scores: Iterable[Scores], weights: Iterable[float | Tensor]) -> Scores:
+    factors = torch.tensor([float(weight) for weight in weights])
+    return Scores(*(torch.stack(parts, -1) @ factors for parts in zip(*scores, strict=True)))
 
 
 @dataclass
@@ -48,9 +66,16 @@ class Learner:
         return cls.model()
 
 
-def cross_fit(learner: Learner, pool: Pool) -> tuple[Fit, Tensor]:
-    """The fit, and its scores for each fold's hidden rows in turn."""
+def cross_fit(learner: Learner, pool: Pool, device: torch.device = CPU) -> tuple[Fit, Scores]:
     fit = learner.fit_folds(pool)
-    scores = [fit.blind(n, fold.hidden) for n, fold in enumerate(pool.folds) if len(fold.hidden)]
     fit.design["learner"] = learner.name
-    return fit, torch.cat([torch.empty(0, len(pool.target.names)), *scores])
+    held, by_fold = [], []
+    for number, (_, hidden) in enumerate(pool.folds):
+        if len(hidden) or not number:
+            scores = fit.blind(number, torch.cat([hidden, pool.surveyed]))
+            held.append(scores[: len(hidden)])
+            by_fold.append(scores[len(hidden) :])
+    final = torch.stack(by_fold).mean(0)
+    if fit.model is not None:
+        final = pool.scores(copy_on(device, fit.model), pool.surveyed, device)
+    return fit, Scores(torch.cat(held), torch.stack(by_fold), final)

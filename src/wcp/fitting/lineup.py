@@ -3,14 +3,12 @@
 from dataclasses import dataclass, replace
 
 import torch
-from torch import Tensor
 
 from wcp.common import advance
 from wcp.fitting.blend import NETWORK
 from wcp.fitting.held_out import HeldOut
-from wcp.fitting.learner import Fit, Learner, cross_fit
+from wcp.fitting.learner import CPU, Fit, Learner, cross_fit, weighted
 from wcp.fitting.pool import FOLDS, Pool
-from wcp.networks import copy_on
 from wcp.targets.class_mix import balanced
 from wcp.training.batches import Hints
 
@@ -21,36 +19,30 @@ class Lineup:
 
     network: Learner
     scouts: dict[str, Learner]
-    surveyed: int  # how many unlabeled rows the scouts look at
+    surveyed: int  # how many unlabeled rows they all look at
     folds: int = FOLDS  # how many the learners can afford
-    device: torch.device = torch.device("cpu")  # noqa: RUF009  (where the scouts look)
+    device: torch.device = CPU  # where they look
+    adapts: bool = True  # whether the network is trained to suit the pool's mix
 
     def fit(self, pool: Pool) -> tuple[dict[str, Fit], HeldOut]:
-        pool, fits, scores = replace(pool, folds=pool.folds[: self.folds]), {}, {}
+        pool = replace(pool, folds=pool.folds[: self.folds])
+        pool, fits, scores = replace(pool, surveyed=pool.unlabeled[: self.surveyed]), {}, {}
         for done, (name, learner) in enumerate(self.scouts.items()):
             advance("labels-only models", done, len(self.scouts))
-            fits[name], scores[name] = cross_fit(learner, pool)
-        rows = torch.cat([fold.hidden for fold in pool.folds])
-        held_out = HeldOut(pool.target, rows, pool.labels[rows], pool.given_mix, pool.mix, scores)
-        if fits and len(sample := pool.unlabeled[: self.surveyed]):
-            pool = self._survey(pool, sample, fits, held_out)
+            fits[name], scores[name] = cross_fit(learner, pool, self.device)
+        if fits and len(pool.surveyed):
+            pool = _surveyed(HeldOut(pool, scores, pool.mix.shift), fits)
 
-        fits[NETWORK], network = cross_fit(self.network, pool)
-        held_out = replace(held_out, mix=pool.mix)  # which the network was trained to suit
-        return fits, replace(held_out, scores={**scores, NETWORK: network - held_out.shift})
+        taught = pool if self.adapts else replace(pool, mix=pool.mix.unshifted(pool.given_mix))
+        fits[NETWORK], network = cross_fit(self.network, taught, self.device)
+        shift = taught.mix.shift
+        return fits, HeldOut(pool, {**scores, NETWORK: network.shifted(-shift)}, shift)
 
-    def _survey(self, pool: Pool, sample: Tensor, fits: dict[str, Fit], held_out: HeldOut) -> Pool:
-        """The pool with its estimated mix, and with a scout's guesses if one has any."""
 
-        def scores(fit: Fit) -> Tensor:
-            if fit.model is None:
-                return torch.stack([fit.blind(n, sample) for n in range(len(pool.folds))]).mean(0)
-            return pool.scores(copy_on(self.device, fit.model), sample, self.device)
-
-        weights = held_out.weights([held_out.scores[name] for name in fits])
-        answers = pool.target.answers(torch.stack(list(map(scores, fits.values())), -1) @ weights)
-        mix = pool.target.pool_mix(answers, pool.labels[pool.labeled])
-        guide = next((fit.guesses for fit in fits.values() if fit.guesses), None)
-        hints = guide and Hints(guide.rows, balanced(guide.guesses, mix))
-        labeled_share = len(pool.labeled) / len(pool.labels)
-        return replace(pool, mix=mix.lerp(pool.given_mix, labeled_share), hints=hints)
+def _surveyed(held_out: HeldOut, fits: dict[str, Fit]) -> Pool:
+    """The pool with its estimated mix, and with a scout's guesses if one has any."""
+    pool, scores = held_out.pool, list(held_out.scores.values())
+    mix = pool.target.pool_mix(held_out.survey(weighted(scores, held_out.weights(scores))))
+    guide = next((fit.guesses for fit in fits.values() if fit.guesses), None)
+    hints = guide and Hints(guide.rows, balanced(guide.guesses, mix.shares))
+    return replace(pool, mix=mix, hints=hints)

@@ -1,14 +1,17 @@
 """Everything that there is to learn from, and which labels are hidden from whom."""
 
 import warnings
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from wcp.targets import UNLABELED, Target
+from wcp.targets import UNLABELED, Mix, Target
 from wcp.targets.class_mix import label_mix
 from wcp.training.batches import Hints, TrainingSet, View, apply
 
@@ -32,34 +35,72 @@ class Pool:
     labeled: Tensor  # rows, like all others in random order: the first few are a fair sample
     unlabeled: Tensor
     folds: list[Fold]
+    weights: Tensor  # by row: how much the user wants its label to matter within its stratum
+    counted: Tensor  # by row: its label's worth as evidence, which near-duplicates share
+    drawn: Tensor  # by row: whether wcp drew it at random to be labeled
     given_mix: Tensor  # the strata's shares of the labels
-    mix: Tensor  # and of all rows, as far as that is known
+    mix: Mix  # and of all rows, as far as that is known
+    surveyed: Tensor  # the unlabeled rows that every learner is asked about
     hints: Hints | None = None
 
-    def scores(self, model: nn.Module, rows: Tensor, device: torch.device | str = "cpu") -> Tensor:
+    @property
+    def hidden(self) -> Tensor:
+        return torch.cat([fold.hidden for fold in self.folds])
+
+    @cached_property
+    def copies(self) -> Tensor:
+        """How often each surveyed row is among them."""
+        rows = [row.tobytes() for row in self.inputs[self.surveyed].numpy()]
+        counts = Counter(rows)
+        return torch.tensor([counts[row] for row in rows])
+
+    def scores(self, model: Callable, rows: Tensor, device: torch.device | str = "cpu") -> Tensor:
         return apply(model, self.inputs[rows], self.view, torch.device(device))
 
-    def examples(self, visible: Tensor, most: int = 5000) -> tuple[Tensor, Tensor]:
-        """Model inputs and labels: at `most` so many, to bound the time, but of every stratum."""
-        firsts = np.unique(self.target.strata(self.labels[visible]), return_index=True)[1]
-        rows = torch.cat([visible[:most], visible[firsts[firsts >= most]]])
-        return self.view(self.inputs[rows], "plain"), self.labels[rows]
+    def some(self, labeled: Tensor, most: int) -> Tensor:
+        """At `most` so many of those rows, but some of every stratum."""
+        firsts = np.unique(self.target.strata(self.labels[labeled]), return_index=True)[1]
+        return torch.cat([labeled[:most], labeled[firsts[firsts >= most]]])
+
+    def examples(self, visible: Tensor, most: int = 5000) -> tuple[Tensor, Tensor, Tensor]:
+        """Model inputs, their labels and their weights; not all, if that would take too long."""
+        rows = self.some(visible, most)
+        return self.view(self.inputs[rows], "plain"), self.labels[rows], self.weights[rows]
 
     def training_set(self, inputs: Tensor, *visible: Tensor) -> TrainingSet:
         """For a network of as many members as there are sets of `visible` rows."""
-        return TrainingSet(inputs, self.labels, visible, self.mix, self.view, self.hints)
+        # Labels are weighed so that the network learns the shift.
+        scales = self.mix.shift.exp() / (self.mix.shift.exp() @ self.given_mix)
+        weights = self.weights * scales[self.target.strata(self.labels)]
+        prior = self.mix.shares.lerp(self.given_mix, len(self.labeled) / len(self.labels))
+        return TrainingSet(inputs, self.labels, visible, prior, self.view, self.hints, weights)
 
 
 def make_pool(
-    inputs: Tensor, view: View, labels: Tensor, target: Target, groups: Tensor | None = None
+    inputs: Tensor,
+    view: View,
+    labels: Tensor,
+    target: Target,
+    groups: Tensor | None = None,
+    weights: Tensor | None = None,
+    drawn: Tensor | None = None,
 ) -> Pool:
     """Rows that share one of the `groups` are hidden together. By default each is alone."""
-    strata, rows = target.strata(labels), torch.randperm(len(labels))
-    labeled, unlabeled = rows[strata[rows] != UNLABELED], rows[strata[rows] == UNLABELED]
-    together = (labeled if groups is None else groups[labeled]).numpy()
-    folds = [Fold(labeled[~m], labeled[m]) for m in _deal(strata[labeled].numpy(), together)]
+    strata, (labeled, unlabeled) = target.strata(labels), shuffled(target.strata(labels))
+    groups = torch.arange(len(labels)) if groups is None else groups
+    masks = _deal(strata[labeled].numpy(), groups[labeled].numpy())
+    folds = [Fold(labeled[~mask], labeled[mask]) for mask in masks]
+    weights = torch.ones(len(labels)) if weights is None else weights
+    drawn = torch.zeros(len(labels), dtype=torch.bool) if drawn is None else drawn
     mix = label_mix(strata[labeled], int(strata.max()) + 1)
-    return Pool(inputs, view, labels, target, labeled, unlabeled, folds, mix, mix)
+    about = weights, 1 / groups.bincount()[groups], drawn, mix, Mix.unshifted(mix)
+    return Pool(inputs, view, labels, target, labeled, unlabeled, folds, *about, unlabeled[:0])
+
+
+def shuffled(strata: Tensor) -> tuple[Tensor, Tensor]:
+    """The labeled rows and the others, each in random order."""
+    rows = torch.randperm(len(strata))
+    return rows[strata[rows] != UNLABELED], rows[strata[rows] == UNLABELED]
 
 
 def _deal(strata: np.ndarray, groups: np.ndarray) -> list[np.ndarray]:

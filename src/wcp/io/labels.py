@@ -105,3 +105,13 @@ def question_typos(counts: Mapping[str, int]) -> None:
             if max(len(key), len(other)) - shared <= 1 + len(key) // 8 and not numbered:
                 found = f"Only one row is labeled {name!r}, and it becomes a class of its own"
                 log.warning(f"{found}. If you meant {larger[other]!r}, correct it.")
+
+
+def as_weights(sample_weight: Any, rows: int) -> np.ndarray:
+    given = np.asarray(1 if sample_weight is None else sample_weight, np.float32)
+    weights = np.full(rows, given) if given.ndim == 0 else given
+    if weights.shape != (rows,):
+        raise InputError(f"sample_weight must have one number for each of the {rows:,} rows.")
+    if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+        raise InputError("Sample weights must be finite, not negative, and not all zero.")
+    return weights

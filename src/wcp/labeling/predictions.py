@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from wcp.common import InputError
+from wcp.common import InputError, progress_bar
 from wcp.estimators import PathLike, WCPClassifier
+from wcp.fitting.novelty import NOVEL
 from wcp.io import own_columns as own
 from wcp.io.cells import spell
 from wcp.io.gathering import Gathered
@@ -14,16 +15,19 @@ from wcp.io.labels import Origin, is_unlabeled
 from wcp.io.opening import Paths, open_sources
 from wcp.io.photo_columns import path_columns, without_image_bytes
 from wcp.io.tables import write_changed, write_table
+from wcp.labeling.audits import certified
 from wcp.labeling.outputs import require_output
 from wcp.labeling.sorting import Photo, sort_photos
+from wcp.training.runtime import Runtime
 
 
 class Predictions:
     """What a fitted `model` makes of the table or folder at `path`, as `wcp predict` writes it.
 
-    `guesses` is blank below `min_confidence`. No guess replaces a label in the data, in the
-    sheets and corrections that `wcp train` was given, or in `sheets`. `encoding` and `sheet`
-    are as in `wcp.read`.
+    `guesses` is blank below `min_confidence`, or below what the audits among the `sheets` need to
+    promise a `precision`. Either also leaves `novel` rows blank. No guess replaces a label in the
+    data, in the sheets and corrections that `wcp train` was given, or in `sheets`. `encoding` and
+    `sheet` are as in `wcp.read`.
     """
 
     def __init__(
@@ -34,6 +38,7 @@ class Predictions:
         sheets: Paths = (),
         encoding: str | None = None,
         sheet: str | None = None,
+        precision: float | None = None,
     ) -> None:
         if not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must be between 0 and 1, not {min_confidence}.")
@@ -43,18 +48,28 @@ class Predictions:
         self._column = self._source.optional_target(column) or column
         self._labels, self._origins = self._source.labels(self._column, model.unlabeled)
         self._examples = self._source.examples(self._column)
-        chances = model.predict_proba(self._examples)
+        if precision is not None:
+            self.certificate = certified(model, self._source, self._sheets, self._column, precision)
+            min_confidence = max(min_confidence, self.certificate.threshold)
+        with progress_bar(model.verbose):
+            chances, novelty = model.run_.assessed(
+                self._examples, Runtime.pick(model.device).device
+            )
         self.probabilities = pd.DataFrame(chances, columns=model.run_.target.names, dtype=float)
         self.confidence = pd.Series(chances.max(1), dtype=float)
         guesses = pd.Series(model.decide(chances), dtype=object)
-        self.guesses = guesses.where(self.confidence >= min_confidence, None)
+        self.novel = pd.Series(novelty >= NOVEL)
+        accepted = (self.confidence >= min_confidence) & ~(self.novel & (min_confidence > 0))
+        self.guesses = guesses.where(accepted, None)
 
     def write(self, out: PathLike, probabilities: bool = False, overwrite: bool = False) -> None:
-        """The data's columns, then `prediction` and `confidence`, and a check that shows edits."""
+        """The data's columns, `prediction`, `confidence`, what is novel, and a check on edits."""
         source, corrected = self._source, self._origins == Origin.CORRECTED
         require_output(Path(out), overwrite, [source, *self._sheets], self._model)
         added = {own.PREDICTION: self.guesses, own.CONFIDENCE: self.confidence.round(6)}
         added |= self._by_class(probabilities) | source.folders_from(Path(out))
+        if self._model.run_.novelty:
+            added[own.NOVEL] = self.novel
         added[own.CHECK] = self._checks(self.guesses, self._labels)
         used = [column.name for column in self._model.run_.modality.columns]
         earlier = [name for name in source.own if name not in (*used, self._column)]

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wcp.common import InputError
-from wcp.common.options import SUGGESTIONS
+from wcp.common.options import AUDITED, SUGGESTIONS
 from wcp.estimators import PathLike, WCPClassifier
 from wcp.io.cells import spell
 from wcp.io.delimited import escaped
@@ -14,8 +14,9 @@ from wcp.io.files import real, together
 from wcp.io.gathering import Gathered, gather
 from wcp.io.images import is_image
 from wcp.io.opening import Paths, open_sources
-from wcp.io.own_columns import GUESS, ROW_KEY
+from wcp.io.own_columns import DRAW, GUESS, ROW_KEY
 from wcp.io.photo_columns import without_image_bytes
+from wcp.io.source import Source
 from wcp.io.tables import write_table
 from wcp.labeling.outputs import require_output
 from wcp.run import pages
@@ -36,7 +37,33 @@ def write_suggestions(
     The `model` need not be fitted. Returns the sheet, and for photos the page that is beside it.
     `encoding` and `sheet` are as in `wcp.read`.
     """
-    sources, out = open_sources(path, "train", encoding, sheet), Path(out)
+    sources = open_sources(path, "train", encoding, sheet)
+    return _write_sheet(model, sources, Path(out), count, target, overwrite, audit=False)
+
+
+def write_audit(
+    model: WCPClassifier,
+    path: Paths,
+    out: PathLike,
+    count: int = AUDITED,
+    overwrite: bool = False,
+    encoding: str | None = None,
+    sheet: str | None = None,
+) -> tuple[pd.DataFrame, Path | None]:
+    """Write rows drawn at random, as `wcp audit` does. They show no guess, which would sway."""
+    sources = open_sources(path, "test", encoding, sheet)
+    return _write_sheet(model, sources, Path(out), count, None, overwrite, audit=True)
+
+
+def _write_sheet(
+    model: WCPClassifier,
+    sources: list[Source],
+    out: Path,
+    count: int,
+    target: str | None,
+    overwrite: bool,
+    audit: bool,
+) -> tuple[pd.DataFrame, Path | None]:
     run, mark = getattr(model, "run_", None), model.unlabeled
     data = gather(sources, target or (run and run.target.column), mark, need_target=False)
     if run:
@@ -48,9 +75,11 @@ def write_suggestions(
     for file in filter(None, (out, page)):
         require_output(file, overwrite, sources, model)
 
-    rows = model.suggest(X, y, count)
+    rows = (model.audit if audit else model.suggest)(X, y, count)
     table = _sheet_of(data, rows, out)
-    if run:
+    if audit:
+        table[DRAW] = range(1, len(rows) + 1)
+    elif run:
         table.insert(0, GUESS, model.predict(X.iloc[rows]))
     table.insert(0, y.name, None)
     with together():

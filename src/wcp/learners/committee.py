@@ -24,20 +24,23 @@ class CommitteeLearner(Learner):
     recipe: Recipe
     projection: Projection
     points: Tensor  # the pool's inputs, projected
+    stage: str = MAIN_STAGE
+    time_share: float = 1.0
 
     def fit_folds(self, pool: Pool) -> Fit:
         design = {"shape": self.points.shape[1:], "classes": len(pool.target.names)}
         design |= {"members": len(pool.folds), "hidden": defaults.HIDDEN}
         data = pool.training_set(self.points, *(fold.visible for fold in pool.folds))
-        trainer = self.job.trainer(MAIN_STAGE, _committee(design), data, self.recipe)
-        committee = cast(Committee, self.job.finish(MAIN_STAGE, trainer))
+        model = _committee(design)
+        trainer = self.job.trainer(self.stage, model, data, self.recipe, self.time_share)
+        committee = cast(Committee, self.job.finish(self.stage, trainer))
 
         @torch.no_grad()
         def blind(fold: int, rows: Tensor) -> Tensor:
             return as_scores(committee.votes(self.points[rows])[fold].exp())
 
-        model = Network(Vote(committee), self.projection)
-        return Fit(model, blind, design, history=trainer.history)
+        voting = Network(Vote(committee), self.projection)
+        return Fit(voting, blind, design, history=trainer.history)
 
     @classmethod
     def blank(cls, design: Mapping[str, Any], own: OwnModel | None) -> Network:

@@ -1,7 +1,9 @@
 """A random forest, grown by scikit-learn and kept as tensors, so that it needs no pickle."""
 
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,6 +13,17 @@ from wcp.fitting import Learner, Pool
 from wcp.networks import Fitted
 
 _CELLS_WORTH_THREADS = 20_000  # below it, a tree takes less time to grow than to hand to a thread
+_MOST_SHARES, _FEWEST_TREES = 2_400_000, 10  # each node stores a share for each class
+
+
+def _most_leaves(classes: int) -> int:
+    return max(2 * classes, 10_000 // classes)
+
+
+def affordable_trees(wanted: int, classes: int) -> int:
+    """A tree grows with the square of the classes, so hundreds of them get no forest."""
+    most = _MOST_SHARES // (2 * _most_leaves(classes) * classes)
+    return min(wanted, most) if most >= _FEWEST_TREES else 0
 
 
 class Forest(Fitted):
@@ -41,17 +54,8 @@ class ForestLearner(Learner):
     width: int | None = None  # to read only the leading features
 
     def fit(self, pool: Pool, visible: Tensor) -> Forest:
-        from sklearn.ensemble import RandomForestClassifier
-
-        rows, codes = pool.examples(visible)
-        rows = rows[:, : self.width]
-        # Leaves are bounded so that the stored class shares stay within a few megabytes.
-        leaves = max(2 * int(codes.max()) + 2, 10_000 // (int(codes.max()) + 1))
-        seed = int(torch.randint(2**31 - 1, ()))
-        forest = RandomForestClassifier(self.trees, max_leaf_nodes=leaves, random_state=seed)
-        forest.n_jobs = torch.get_num_threads() if rows.numel() > _CELLS_WORTH_THREADS else 1
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of many classes
-            grown = [tree.tree_ for tree in forest.fit(rows.numpy(), codes.numpy()).estimators_]
+        rows, codes, weights = pool.examples(visible)
+        grown = _grow(self.trees, rows[:, : self.width].contiguous(), codes, weights)
         roots = np.cumsum([0] + [tree.node_count for tree in grown[:-1]])
         children = []
         for root, tree in zip(roots, grown, strict=True):
@@ -65,3 +69,25 @@ class ForestLearner(Learner):
             shares=torch.tensor(np.concatenate([tree.value[:, 0] for tree in grown])).float(),
             levels=torch.zeros(max(tree.max_depth for tree in grown)),
         )
+
+
+def _grow(trees: int, rows: Tensor, codes: Tensor, weights: Tensor) -> list[Any]:
+    """On few rows, `RandomForestClassifier` spends most of its time copying and checking."""
+    from sklearn import config_context
+    from sklearn.tree import DecisionTreeClassifier
+
+    X, y, leaves = rows.numpy(), codes.numpy(), _most_leaves(int(codes.max()) + 1)
+    bags = torch.randint(len(y), (trees, len(y)))
+    counts = torch.zeros(bags.shape).scatter_add_(1, bags, weights[bags]).double().numpy()
+
+    def grow(seed: int, count: np.ndarray) -> Any:
+        tree = DecisionTreeClassifier(max_features="sqrt", max_leaf_nodes=leaves, random_state=seed)
+        with config_context(skip_parameter_validation=True):
+            return tree.fit(X, y, count, check_input=False).tree_
+
+    seeds = torch.randint(2**31 - 1, (trees,)).tolist()
+    with (
+        warnings.catch_warnings(action="ignore", category=UserWarning),  # of many classes
+        ThreadPoolExecutor(torch.get_num_threads() if X.size > _CELLS_WORTH_THREADS else 1) as team,
+    ):
+        return list(team.map(grow, seeds, counts))

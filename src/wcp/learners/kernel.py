@@ -32,10 +32,11 @@ class KernelLearner(Learner):
     projection: Projection
 
     def fit(self, pool: Pool, visible: Tensor) -> Kernel:
-        rows, codes = pool.examples(visible)
+        rows, codes, weights = pool.examples(visible)
         targets = _MARGIN * F.one_hot(codes).double()
         landmarks, bias = self.projection(rows[:_MOST_LANDMARKS]), targets.mean(0)
-        gram = _gaussian(landmarks, landmarks).double() + _RIDGE * torch.eye(len(landmarks))
+        gram = _gaussian(landmarks, landmarks).double()
+        gram += (_RIDGE / weights[:_MOST_LANDMARKS]).diag()
         weight = torch.linalg.solve(gram, targets[:_MOST_LANDMARKS] - bias).float()
         tensors = {"landmarks": landmarks, "weight": weight, "bias": bias.float()}
         return Kernel(**self.projection.state_dict(), **tensors)

@@ -22,7 +22,7 @@ class Linear(Fitted):
         return F.linear(rows[:, : len(self.centre)] - self.centre, self.weight, self.bias)
 
     @classmethod
-    def fit(cls, rows: Tensor, codes: Tensor) -> "Linear":
+    def fit(cls, rows: Tensor, codes: Tensor, weights: Tensor) -> "Linear":
         from sklearn.linear_model import LogisticRegression
 
         centre = rows.mean(0)
@@ -34,7 +34,7 @@ class Linear(Fitted):
         scaled = (rows - centre) / scale
         # A near fit serves as well, and so do many classes: neither is worth a warning.
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            model = LogisticRegression(tol=1e-3).fit(scaled.numpy(), codes.numpy())
+            model = LogisticRegression(tol=1e-3).fit(scaled.numpy(), codes.numpy(), weights.numpy())
         weight = torch.tensor(model.coef_).float() / scale
         bias = torch.tensor(model.intercept_).float()
         if len(weight) == 1:
@@ -48,5 +48,5 @@ class LinearLearner(Learner):
     width: int | None = None  # to read only the leading features
 
     def fit(self, pool: Pool, visible: Tensor) -> Linear:
-        rows, codes = pool.examples(visible)
-        return Linear.fit(rows[:, : self.width], codes)
+        rows, codes, weights = pool.examples(visible)
+        return Linear.fit(rows[:, : self.width], codes, weights)

@@ -36,8 +36,8 @@ class NetworkLearner(Learner):
         trainer = job.trainer(self.stage, deepcopy(self.start), data, self.recipe, self.time_share)
         if "held_out" not in trainer.notes:
             trainer.run(self.stage, job.checkpoints, until=_HIDDEN_UNTIL)
-            halfway = Network(trainer.result())
-            trainer.notes["held_out"] = pool.scores(halfway, fold.hidden, job.runtime.device)
+            halfway, asked = Network(trainer.result()), torch.cat([fold.hidden, pool.surveyed])
+            trainer.notes["held_out"] = pool.scores(halfway, asked, job.runtime.device)
         trainer.feed(pool.training_set(pool.inputs, pool.labeled))
         model, scores = Network(job.finish(self.stage, trainer)), trainer.notes["held_out"]
         return Fit(model, lambda *_: scores, dict(self.design), history=trainer.history)
@@ -50,7 +50,8 @@ class NetworkLearner(Learner):
 def with_fitted_head(design: dict[str, Any], pool: Pool, device: torch.device) -> nn.Module:
     """An encoder to fine-tune. A random head would send aimless gradients through its weights."""
     encoder, rows = load_encoder(EncoderName(**design["encoder"])), pool.folds[0].visible
-    probe = Linear.fit(pool.scores(copy_on(device, encoder), rows, device), pool.labels[rows])
+    vectors = pool.scores(copy_on(device, encoder), rows, device)
+    probe = Linear.fit(vectors, pool.labels[rows], pool.weights[rows])
     design["width"] = len(probe.centre)
     model, bias = build_network(design), probe.bias - probe.weight @ probe.centre
     model.get_submodule("1").load_state_dict({"weight": probe.weight, "bias": bias})

@@ -32,5 +32,9 @@ class Arrays(Modality):
             raise InputError(f"Your model takes finite inputs of shape {tuple(self.shape)}.")
         return values, np.arange(len(values))
 
+    def fingerprints(self, examples: Examples) -> np.ndarray:
+        flat = pd.DataFrame(np.reshape(examples, (len(examples), -1)))
+        return pd.util.hash_pandas_object(flat, index=False).to_numpy()
+
     def ports(self) -> Iterator[Port]:
         yield Port("inputs", torch.zeros(2, *self.shape), {})

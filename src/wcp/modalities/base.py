@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from wcp.common import InputError, limits, log
 from wcp.io.examples import LONE_COLUMN, Examples, aligned, as_table, is_named
-from wcp.io.images import Decoding
+from wcp.io.images import Decoding, digest
 from wcp.modalities import defaults
 from wcp.modalities.augment import noisy_rows
 from wcp.modalities.column import Column
@@ -136,6 +136,25 @@ class Modality:
     def recipe(self, rows: int, on_gpu: bool) -> Recipe:
         """How to train one network."""
         return defaults.scaled(defaults.OWN_MODEL, rows)
+
+    def points(self, inputs: Tensor) -> Tensor:
+        """Rough coordinates, in which near means alike, before anything has been learnt."""
+        return inputs.flatten(1).float()
+
+    def fingerprints(self, examples: Examples) -> np.ndarray:
+        """A number for each row, from the cells that are used."""
+        table = self.table(examples)[[column.name for column in self.columns]]
+        readers = {"image": digest, "vector": lambda cell: np.asarray(cell).tobytes()}
+        cells = {
+            column.name: table[column.name].map(readers[column.kind], na_action="ignore")
+            for column in self.columns
+            if column.kind in readers
+        }
+        return pd.util.hash_pandas_object(table.assign(**cells), index=False).to_numpy()
+
+    def features_by_column(self, width: int) -> dict[str, list[int]]:
+        """The places of each column's features among the `width` of an input, if it has any."""
+        return {}
 
     @property
     def plain_width(self) -> int:

@@ -68,6 +68,16 @@ class Columns(Modality):
             features[start : start + size] = torch.cat(list(parts(slice(start, start + size))), 1)
         return features, {row: why for _, failures in embedded for row, why in failures.items()}
 
+    def features_by_column(self, width: int) -> dict[str, list[int]]:
+        scales = [(c.name, scale) for c in self.columns for scale in c.scales]
+        owners = [name for name, _ in scales] + [name for name, s in scales if s.flags_missing]
+        owners += [c.name for c in self.columns for _ in c.categories]
+        embedded = [c.name for c in self.columns if c.encoder]
+        owners += [" and ".join(embedded)] * (width - len(owners))
+        return {
+            name: list(places) for name, places in pd.Index(range(width)).groupby(owners).items()
+        }
+
     def ports(self) -> Iterator[Port]:
         if numbers := [name for column in self.columns for name in column.number_names]:
             example = torch.zeros(2, len(numbers), dtype=torch.float64)

@@ -15,6 +15,8 @@ from wcp.networks import ImageEncoder, TextEncoder, load_encoder
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
+_TOKEN_BUCKETS = 1021
+
 
 class _FineTuned(Modality):
     """Its `kind` is that of its one column."""
@@ -49,6 +51,11 @@ class Texts(_FineTuned):
     def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
         encoder = cast(TextEncoder, load_encoder(self.columns[0].encoder))
         return encoder.tokenize(texts_of(table[self.columns[0].name])), {}
+
+    def points(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Which tokens a text has: running the encoder for this would cost too much."""
+        found = torch.zeros(len(inputs), _TOKEN_BUCKETS)
+        return torch.nn.functional.normalize(found.scatter_(1, inputs.long() % _TOKEN_BUCKETS, 1))
 
     def view(self, flip: bool = False) -> View:
         return cast(TextEncoder, load_encoder(self.columns[0].encoder)).view

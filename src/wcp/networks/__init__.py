@@ -4,4 +4,5 @@ from wcp.networks.architectures import OwnModel, build_network
 from wcp.networks.committee import Committee, Vote
 from wcp.networks.encoders import MOST_TOKENS, EncoderName, ImageEncoder, TextEncoder, load_encoder
 from wcp.networks.fitted import Fitted, Network, as_scores, copy_on
-from wcp.networks.projection import Projection, nearest_neighbours
+from wcp.networks.neighbours import nearest_neighbours, random_walk
+from wcp.networks.projection import Projection

@@ -2,6 +2,8 @@
 
 import copy
 import inspect
+import threading
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import torch
@@ -41,6 +43,24 @@ class Network(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         return as_scores(self.body(self.prepare(rows)).float().softmax(-1))
+
+    def features(self, rows: Tensor) -> Tensor:
+        return self.watching(self, rows)[1]
+
+    def watching(self, whole: nn.Module, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """What a `whole` that runs this network gives, and what its last linear layer was given.
+
+        A committee has no one such layer, and its rows are features already.
+        """
+        heads = [layer for layer in self.body.modules() if isinstance(layer, nn.Linear)]
+        seen, thread = [rows], threading.get_ident()
+
+        def see(_: nn.Module, given: tuple[Tensor, ...]) -> None:
+            if threading.get_ident() == thread and len(given[0]) == len(rows):
+                seen.append(given[0])
+
+        with heads[-1].register_forward_pre_hook(see) if heads else nullcontext():
+            return whole(rows), seen[-1].flatten(1).float()
 
 
 def as_scores(probabilities: Tensor) -> Tensor:

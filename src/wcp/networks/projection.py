@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from wcp.networks.fitted import Fitted
-from wcp.perturb.spaces import highest
+from wcp.networks.neighbours import nearest_neighbours
 
 NARROW = 64  # columns
 WIDEST = 256
@@ -54,17 +54,3 @@ def _local_whitening(sample: Tensor) -> Tensor:
         evened = (variances / variances.mean()).lerp(torch.ones(()).double(), caution)
         matrix = (directions / evened.sqrt()).float()
     return matrix
-
-
-def nearest_neighbours(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each row's nearest others and their squared distances, exactly, in no order."""
-    half_norms, others = rows.square().sum(1) / 2, rows.T.contiguous()
-    found = torch.empty(len(rows), min(count, len(rows) - 1), dtype=torch.long)
-    scores = torch.empty(min(128, len(rows)), len(rows))
-    for start in range(0, len(rows), len(scores)):
-        block = rows[start : start + len(scores)]
-        closeness = torch.addmm(half_norms, block, others, beta=-1, out=scores[: len(block)])
-        closeness.diagonal(start).fill_(-torch.inf)  # a row is not its own neighbour
-        found[start : start + len(block)] = highest(closeness, found.shape[1])
-    distances = [(rows - rows[column]).square().sum(1) for column in found.T]
-    return found, torch.stack(distances, 1)

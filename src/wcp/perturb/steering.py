@@ -19,7 +19,7 @@ from wcp.perturb.spaces import Relative
 _ENTROPY = 0.2  # of the perturbed predictions, as a weight beside their divergence
 # The largest radius, as a share of the spread. A text's spread is that of one of its words.
 _RADIUS, _TEXT_RADIUS = 0.2, 1.0
-_HARM = 0.05  # the divergence that the radius may cause, as a share of the class mix's entropy
+_HARM = 0.03  # the divergence that the radius may cause, as a share of the class mix's entropy
 
 # Each pair is what any run gets, and what evenly sized classes get on top: their shares are
 # known, so that a hard push cannot empty one. Shares that are given get the firmer balance too.
@@ -33,7 +33,7 @@ _ROWS_PER_CLASS = 13  # that the recent class mix remembers, whatever the batch 
 _ANCHOR_SLACK = 2.0  # the anchor forgets as 1/t², so a mix that the data insists on wins out
 # Adam undoes a small weight once the labels are fitted. Where classes form no clusters a long run
 # would then drift, so the weight halves after this much experience and goes on falling.
-_PATIENCE = 300.0
+_PATIENCE = 200.0
 
 
 class State(NamedTuple):

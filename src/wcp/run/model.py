@@ -1,18 +1,42 @@
 """Everything that a fit leaves behind."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import torch
+from torch import Tensor
 
-from wcp.fitting import Blend, Evidence, HeldOut
+from wcp.fitting import NETWORK, Blend, Evidence, Lottery
+from wcp.fitting.certificate import Certificate, certificate
+from wcp.fitting.novelty import NOVEL, Novelty
 from wcp.io.examples import Examples
 from wcp.io.identity import Answers
 from wcp.modalities import Modality
-from wcp.networks import copy_on
+from wcp.networks import Network, copy_on
 from wcp.targets import Target
 from wcp.training.batches import apply
+
+
+class Checked(NamedTuple):
+    """The labels that were held out, at the user's `rows`, and the blend's answers for them."""
+
+    rows: Tensor
+    labels: Tensor
+    answers: Tensor
+    weights: Tensor  # in a mean over the pool
+    slips: Tensor  # the chance that each is wrong
+
+
+class Assessed(NamedTuple):
+    answers: np.ndarray
+    novelty: np.ndarray  # NaN where it is unknown, or was not asked for
+
+    def at(self, rows: np.ndarray, length: int) -> "Assessed":
+        """Among so many rows, with NaN in the others."""
+        whole = Assessed(*(np.full((length, *part.shape[1:]), np.nan, np.float32) for part in self))
+        whole.answers[rows], whole.novelty[rows] = self
+        return whole
 
 
 @dataclass
@@ -22,15 +46,44 @@ class Run:
     blend: Blend
     designs: dict[str, dict[str, Any]]  # of the blend's experts
     evidence: Evidence
-    held_out: HeldOut | None  # the blend's scores, by the user's rows; format 1 kept none
     history: list[dict[str, float]]
     unlabeled_rows: int
+    # Format 1 kept none of these three.
+    held_out: Checked | None = None
+    novelty: Novelty | None = None
+    tickets: Tensor | None = None  # of the labeled rows, by which an audit knows them
     sheet_labels: Answers = field(default_factory=dict)  # which no guess may replace
 
     def answers(self, examples: Examples, device: torch.device) -> np.ndarray:
         """The target's answers; NaN for an unreadable image."""
+        return self.assessed(examples, device, novelty=False).answers
+
+    def assessed(self, examples: Examples, device: torch.device, novelty: bool = True) -> Assessed:
         inputs, rows = self.modality.encode(examples, device)
-        answers = np.full((len(examples), len(self.target.names)), np.nan, np.float32)
+        return self.assess(inputs, device, novelty).at(rows, len(examples))
+
+    def assess(self, inputs: Tensor, device: torch.device, novelty: bool = False) -> Assessed:
+        """For stored inputs, in one pass."""
         blend = copy_on(device, self.blend)
-        answers[rows] = apply(blend, inputs, self.modality.view(), device).numpy()
-        return answers
+        network = cast(Network, blend.experts[NETWORK])
+        judge = copy_on(device, self.novelty) if novelty and self.novelty else None
+
+        def both(batch: Tensor) -> Tensor:
+            if judge is None:
+                return torch.nn.functional.pad(blend(batch), (0, 1), value=torch.nan)
+            answers, features = network.watching(blend, batch)
+            return torch.cat([answers, judge(features)[:, None]], 1)
+
+        found = apply(both, inputs, self.modality.view(), device).numpy()
+        return Assessed(found[:, :-1], found[:, -1])
+
+    def certificate(
+        self, examples: Examples, codes: np.ndarray, precision: float, device: torch.device
+    ) -> Certificate:
+        """From an audit. Rows that the model was trained on prove nothing, and do not count."""
+        answers, novelty = self.assessed(examples, device)
+        fresh = ~np.isnan(answers[:, 0])
+        if self.tickets is not None:
+            fresh &= ~np.isin(Lottery(self.modality.fingerprints(examples)).tickets, self.tickets)
+        answers, codes, novel = answers[fresh], codes[fresh], novelty[fresh] >= NOVEL
+        return certificate(answers.max(1), answers.argmax(1) != codes, novel, precision)

@@ -8,24 +8,25 @@ import pandas as pd
 import torch
 
 from wcp.common import InputError
-from wcp.fitting import BLEND, NETWORK, HeldOut
+from wcp.fitting import NETWORK
+from wcp.fitting.novelty import NOVEL
 from wcp.io.examples import Examples, take
 from wcp.io.images import decode_all
 from wcp.modalities.augment import ImageViews
 from wcp.networks import copy_on
-from wcp.run import pages
-from wcp.run.model import Run
+from wcp.run import evaluation, pages
+from wcp.run.model import Checked, Run
 from wcp.run.suggestions import Lens, probe
 from wcp.targets import UNLABELED, Classes
 from wcp.targets.scoring import Scores, score
-from wcp.training.batches import apply
 from wcp.training.runtime import Runtime
 
 _SAMPLE = 1000
 _COSTLY_SAMPLE = 100  # where each row is a pass through a fine-tuned encoder
 _MAP_POINTS = 600
 _SHOWN = 8
-_MOST_CLASSES_IN_MATRIX = 30
+_MOST_CLASSES_IN_MATRIX, _MOST_COLUMNS = 30, 15
+_SMALLEST_GROUP, _MOST_GROUPS = 5, 5  # of novel rows
 
 
 def write_report(
@@ -38,11 +39,13 @@ def write_report(
         raise InputError("A report needs the X and y that the model was fitted on.")
     table, scores, doubted = run.modality.table(examples), tested, []
     if run.held_out is not None and len(rows := run.held_out.rows.numpy()):
-        answers, labels = run.held_out.answers(BLEND), run.held_out.labels.numpy()
-        scores = tested or score(answers, run.target.classes[labels], run.target.classes, None)
+        _, labels, answers, weights, _ = (part.numpy() for part in run.held_out)
+        classes = run.target.classes
+        scores = tested or score(answers, classes[labels], classes, None, weights)
         if rows.max() < len(codes) and np.array_equal(codes[rows], labels):  # the same data
-            doubted = _doubted_labels(table, run.held_out)
+            doubted = _doubted_labels(table, run.held_out, names)
     parts = _survey(run, examples, table, codes, on)
+    parts["learners"] = evaluation.learners(run)
     parts["curves"] = {key: _curve(run.history, key) for key in ("loss", "rate")}
     parts |= {"scores": scores, "tested": bool(tested), "mistakes": _commonest_mistakes(scores)}
     counts = np.bincount(known, minlength=len(names))
@@ -51,26 +54,53 @@ def write_report(
 
 
 def _survey(run: Run, X: Examples, table: pd.DataFrame, codes: np.ndarray, on: Runtime) -> dict:
-    """What the model makes of a sample: the predicted mix, the map and the fragile examples."""
+    """What the model makes of a sample: its mix, a map, and the rows that stand out."""
     names, device, costly = run.target.names, on.device, "encoder" in run.designs[NETWORK]
     with on.seeded("report"):
         rows = _sample(codes, _COSTLY_SAMPLE if costly else _SAMPLE)
         inputs, readable = run.modality.encode(take(X, rows), device)
         rows, lens = rows[readable], Lens(inputs, run.modality.view(), device, run)
-        answers = apply(copy_on(device, run.blend), inputs, lens.view, device).numpy()
+        answers, novelty = run.assess(inputs, device, novelty=True)
         guesses, given = answers.argmax(1), codes[rows] != UNLABELED
         unlabeled = np.flatnonzero(~given | given.all())
         fragile = unlabeled[lens.fragility(unlabeled).argsort(descending=True)[:_SHOWN].tolist()]
         places = pages.flat_map(lens.coordinates(np.arange(len(rows))[:_MAP_POINTS]).numpy())
+        novel = unlabeled[novelty[unlabeled] >= NOVEL]
+        groups = [novel[group] for group in _groups(lens.coordinates(novel).numpy())]
     colours = np.where(given, codes[rows], guesses)
     return {
         "predicted_mix": np.bincount(guesses[unlabeled], minlength=len(names)) / len(unlabeled),
         "sampled": len(unlabeled),
+        "novel": len(novel) / len(unlabeled),
+        "novel_groups": [
+            {
+                "share": len(g) / len(unlabeled),
+                "rows": pages.previews(table, rows[g[: _SHOWN // 2]]),
+            }
+            for g in groups[:_MOST_GROUPS]
+        ],
+        "columns": evaluation.columns(run, inputs, device)[:_MOST_COLUMNS],
         # Labeled points come last, so that they are drawn on top.
         "points": list(zip(*places.T, colours, given, strict=False))[::-1],
         "fragile": pages.previews(table, rows[fragile], [_top(a, names) for a in answers[fragile]]),
         "perturbed": _perturbed_image(run, lens, table.iloc[rows[fragile[0]]]),
     }
+
+
+def _groups(points: np.ndarray) -> list[np.ndarray]:
+    """The places in each cluster, the largest first. Each starts with its most typical."""
+    from sklearn.cluster import HDBSCAN
+
+    if len(points) < _SMALLEST_GROUP:
+        return []
+    size = max(_SMALLEST_GROUP, len(points) // 10)
+    found = HDBSCAN(size, _SMALLEST_GROUP - 1, copy=True).fit_predict(points)
+    # It finds no cluster where all are one.
+    groups = [np.flatnonzero(found == n) for n in range(found.max() + 1)] or [
+        np.arange(len(points))
+    ]
+    typical = [g[np.square(points[g] - points[g].mean(0)).sum(1).argsort()] for g in groups]
+    return sorted(typical, key=len, reverse=True)
 
 
 def _top(probabilities: np.ndarray, names: list[str]) -> str:
@@ -102,13 +132,12 @@ def _commonest_mistakes(scores: Scores | None) -> list[tuple[str, str, int]] | N
     return [(names[a], names[b], counts[a, b]) for a, b in pairs if counts[a, b]]
 
 
-def _doubted_labels(table: pd.DataFrame, held_out: HeldOut) -> list[dict]:
-    """Labels that a model which never saw them finds far less likely than another class."""
-    answers, codes, names = held_out.answers(BLEND), held_out.labels.numpy(), held_out.target.names
-    odds = answers[np.arange(len(codes)), codes] / answers.max(1)
-    worst = [place for place in odds.argsort()[:_SHOWN] if odds[place] < 0.25]
+def _doubted_labels(table: pd.DataFrame, held_out: Checked, names: list[str]) -> list[dict]:
+    """Labels that are likelier wrong than right."""
+    rows, codes, answers, _, slips = (part.numpy() for part in held_out)
+    worst = [p for p in (-slips).argsort() if slips[p] > 0.5 and answers[p].argmax() != codes[p]]
     says = [f"labeled {names[codes[p]]}; looks like {_top(answers[p], names)}" for p in worst]
-    return pages.previews(table, held_out.rows.numpy()[worst], says)
+    return pages.previews(table, rows[worst[: 3 * _SHOWN]], says[: 3 * _SHOWN])
 
 
 def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, str]]:

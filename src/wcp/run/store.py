@@ -13,7 +13,8 @@ import safetensors.torch
 import torch
 
 from wcp.common import InputError
-from wcp.fitting import Blend, Evidence, HeldOut
+from wcp.fitting import Blend, Evidence
+from wcp.fitting.novelty import Novelty
 from wcp.io import run_files
 from wcp.io.cells import spell
 from wcp.io.files import remove_file, together, write_file
@@ -21,18 +22,17 @@ from wcp.io.run_files import ANSWERS, DESCRIPTION, WEIGHTS, current, require_fin
 from wcp.learners import LEARNERS, Learner
 from wcp.modalities import MODALITIES
 from wcp.networks import OwnModel
-from wcp.run.model import Run
+from wcp.run.model import Checked, Run
 from wcp.targets import TARGETS
 
 FORMAT = 2
-_HELD_OUT = ("rows", "labels", "given_mix", "mix")
 
 
 def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
     tensors = run.blend.state_dict()
-    if run.held_out is not None:
-        tensors |= {f"held_out.{name}": getattr(run.held_out, name) for name in _HELD_OUT}
-        tensors |= {f"held_out_scores.{name}": t for name, t in run.held_out.scores.items()}
+    if run.held_out and run.novelty:
+        tensors |= {f"held_out.{name}": t for name, t in run.held_out._asdict().items()}
+        tensors |= run.novelty.state_dict(prefix="novelty.") | {"tickets": run.tickets}
     tensors = {name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
     weights = safetensors.torch.save(tensors, run_files.WEIGHTS_METADATA)
     description = {
@@ -99,8 +99,10 @@ def _rebuilt(stored: dict, tensors: dict, own: OwnModel | None, learners: Sequen
 
     modality = known(MODALITIES, stored["modality"].pop("kind")).from_json(stored["modality"])
     target = known(TARGETS, stored["target"].pop("kind")).from_json(stored["target"])
-    scores = taken("held_out_scores.")
-    held_out = HeldOut(target, **taken("held_out."), scores=scores) if scores else None
+    checks: dict[str, Any] = {}
+    if "tickets" in tensors:
+        checks = {"held_out": Checked(**taken("held_out.")), "tickets": tensors.pop("tickets")}
+        checks["novelty"] = Novelty(**taken("novelty."))
     every: list[Any] = [*learners, *LEARNERS]
     kinds, designs = {learner.name: learner for learner in every}, stored["experts"]
     remedy = "If it is your own learner, pass it again: wcp.load(run, learners=[...])"
@@ -108,8 +110,10 @@ def _rebuilt(stored: dict, tensors: dict, own: OwnModel | None, learners: Sequen
         experts = {n: known(kinds, d["learner"], remedy).blank(d, own) for n, d in designs.items()}
     blend = Blend(experts, target).eval()
     blend.load_state_dict(tensors)
-    facts = Evidence(**stored["evidence"]), held_out, stored["history"], stored["unlabeled_rows"]
-    return Run(modality, target, blend, designs, *facts)
+    interval = stored["evidence"].get("interval")
+    evidence = Evidence(**stored["evidence"] | {"interval": interval and tuple(interval)})
+    facts = evidence, stored["history"], stored["unlabeled_rows"]
+    return Run(modality, target, blend, designs, *facts, **checks)
 
 
 def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:

@@ -5,10 +5,11 @@ from functools import cached_property, partial
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from wcp.common import InputError, limits
-from wcp.fitting import NETWORK
+from wcp.common import InputError
+from wcp.fitting import NETWORK, Lottery
+from wcp.fitting.lottery import CHOSEN_PER_DRAWN
 from wcp.networks import Network, Projection, copy_on
 from wcp.perturb import Relative, VATLoss
 from wcp.run.model import Run
@@ -53,36 +54,40 @@ class Lens:
         return Projection.fit(flat)(flat)
 
     def _represent(self, batch: Tensor) -> Tensor:
-        heads = [layer for layer in self.network.body.modules() if isinstance(layer, nn.Linear)]
-        if not heads:
-            return self.network.prepare(batch).flatten(1)
-        seen: list[Tensor] = []
-        with heads[-1].register_forward_pre_hook(lambda _, args: seen.append(args[0])):
-            scores = self.network(batch)
-        return seen[-1].flatten(1) if seen else scores
+        return self.network.prepare(self.network.features(batch))
 
-    def pick(self, blank: np.ndarray, count: int) -> np.ndarray:
-        """Greedily, the `blank` rows that bring the most fragile examples nearest to a label.
+    def pick(self, blank: np.ndarray, count: int, lottery: Lottery) -> np.ndarray:
+        """The `blank` rows most worth labeling, with random ones among them."""
+        if not len(distinct := lottery.draw_distinct(blank)):
+            raise InputError("Every unlabeled row is a copy of a labeled one, or cannot be read.")
+        count = min(count, len(distinct))
+        drawn, rest = np.split(distinct, [count // (CHOSEN_PER_DRAWN + 1)])
+        labeled = np.r_[drawn, np.flatnonzero(~blank)]
+        chosen = self._covering(rest, labeled, count - len(drawn), lottery.copies)
+        return np.insert(chosen, CHOSEN_PER_DRAWN * np.arange(1, len(drawn) + 1), drawn)
+
+    def _covering(
+        self, unlabeled: np.ndarray, labeled: np.ndarray, count: int, copies: np.ndarray
+    ) -> np.ndarray:
+        """Greedily, the rows that bring the most fragile examples nearest to a label.
 
         Each pick covers its neighbours, so the next goes elsewhere. With no model every example
         counts alike, and the picks cover the data.
         """
-        if not 1 <= count <= limits.SUGGESTIONS:
-            raise InputError(f"The count must be between 1 and {limits.SUGGESTIONS:,}.")
-        if not blank.any():
-            raise InputError("Every row has a label already.")
-        rows, most = torch.randperm(len(blank)).numpy(), max(_CANDIDATES, count)
-        unlabeled, labeled = rows[blank[rows]][:most], rows[~blank[rows]][:most]
+        most = max(_CANDIDATES, count)
+        unlabeled, labeled = (
+            r[torch.randperm(len(r)).numpy()[:most]] for r in (unlabeled, labeled)
+        )
         points = self.coordinates(np.concatenate([unlabeled, labeled]))
         points, anchors = points[: len(unlabeled)], points[len(unlabeled) :]
-        need = torch.ones(len(points))
+        need = torch.tensor(copies[unlabeled]).float()
         if self.run is not None:
-            need = ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** _FOCUS
+            need *= ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** _FOCUS
 
         distances = torch.cdist(points, points).square_()
         gaps = torch.cdist(points, anchors).amin(1).square() if len(anchors) else distances.amax(1)
         relief = distances.neg_().add_(gaps).clamp_min_(0)  # [candidate, example]
-        return unlabeled[greedy_cover(relief, need, min(count, len(points)))]
+        return unlabeled[greedy_cover(relief, need, count)]
 
 
 def greedy_cover(relief: Tensor, need: Tensor, count: int) -> list[int]:

@@ -19,8 +19,9 @@ from wcp.io.labels import (
     question_marks,
     question_typos,
 )
-from wcp.targets.base import UNLABELED, Target
+from wcp.targets.base import UNLABELED, Mix, Survey, Target
 from wcp.targets.class_mix import estimate_class_mix
+from wcp.targets.slips import chance_of_slip
 
 _NO_MARK = "pass unlabeled=None."
 
@@ -53,8 +54,8 @@ class Classes(Target):
     def strata(self, labels: Tensor) -> Tensor:
         return labels
 
-    def pool_mix(self, answers: Tensor, labels: Tensor) -> Tensor:
-        return estimate_class_mix(answers, labels)
+    def pool_mix(self, survey: Survey) -> Mix:
+        return estimate_class_mix(survey)
 
     def answers(self, scores: Tensor) -> Tensor:
         return scores.softmax(-1)
@@ -62,10 +63,19 @@ class Classes(Target):
     def misfit(self, scores: Tensor, labels: Tensor) -> Tensor:
         # Platt's smoothing: n labels without a mistake do not show that there will never be one.
         smoothing = 1 / (len(labels) + 2)
-        return F.cross_entropy(scores, labels, reduction="sum", label_smoothing=smoothing)
+        return F.cross_entropy(scores, labels, reduction="none", label_smoothing=smoothing)
 
     def errors(self, scores: Tensor, labels: Tensor) -> Tensor:
         return (scores.argmax(1) != labels).float()
+
+    def expected_errors(self, scores: Tensor, believed: Tensor) -> Tensor:
+        return 1 - believed.softmax(1).gather(1, scores.argmax(1, keepdim=True))[:, 0]
+
+    def differ(self, scores: Tensor, others: Tensor) -> Tensor:
+        return (scores.argmax(-1) != others.argmax(-1)).float()
+
+    def slips(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return chance_of_slip(scores, labels)
 
     def decide(self, answers: np.ndarray) -> np.ndarray:
         decisions, unknown = self.classes[answers.argmax(1)], np.isnan(answers[:, 0])

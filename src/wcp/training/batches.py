@@ -45,6 +45,7 @@ class TrainingSet:
     class_prior: Tensor
     view: View = as_stored
     hints: Hints | None = None
+    weights: Tensor | None = None  # of each row's label
 
     def outputs(
         self, model: Callable[[Tensor], Tensor], rows: Tensor, device: torch.device
@@ -102,9 +103,8 @@ class Batches:
         pools = [torch.arange(len(data.inputs))] * len(data.labeled)
         self._pool = _Shuffle(pools, recipe.unlabeled_batch, home, (seed, "pool"))
 
-        # Weigh the labels as if they had been drawn in the pool's class proportions.
-        counts = data.codes[torch.cat(list(data.labeled))].bincount(minlength=len(data.class_prior))
-        self._targets = (data.class_prior * counts.sum() / counts.clamp_min(1)).diag().to(home)
+        self._targets = torch.eye(len(data.class_prior), device=home)
+        self._weights = None if data.weights is None else data.weights.to(home)
 
         self._hints = None
         if data.hints is not None and views:
@@ -115,6 +115,8 @@ class Batches:
     def at(self, step: int, progress: float) -> Batch:
         labeled = self._labeled.at(step)
         targets = self._targets[self._codes[labeled]]
+        if self._weights is not None:
+            targets = targets * self._weights[labeled][..., None]
         if self._hints is not None:
             places = self._hinted.at(step)
             guesses = self._hints.guesses.take_along_dim(places[..., None], 1)
