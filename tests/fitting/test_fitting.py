@@ -7,7 +7,7 @@ from helpers import blobs, own_network, pool_of
 
 from wcp import InputError, WCPClassifier
 from wcp.common.options import seconds_in
-from wcp.fitting import NETWORK, Blend, Learner, Lineup, blend_weights, make_pool
+from wcp.fitting import NETWORK, Blend, Learner, Lineup, blended, make_pool
 from wcp.fitting.held_out import HeldOut
 from wcp.fitting.learner import Scores
 from wcp.fitting.pool import Fold
@@ -118,7 +118,7 @@ def test_another_kind_of_target_takes_the_same_course():
     values = torch.where(torch.arange(400) < 100, 3 * X[:, 1], torch.nan)
     lineup = Lineup(OneColumn(0), {"rival": OneColumn(1)}, surveyed=100)
     fits, held_out = lineup.fit(make_pool(X, as_stored, values, Number()))
-    weights, share = blend_weights(held_out, NETWORK, ["rival"])
+    weights, share, _ = blended(held_out, NETWORK, ["rival"])
     tensors = {"weights": torch.tensor(list(weights.values())), "bias": torch.zeros(1)}
     model = Blend({name: fits[name].model for name in weights}, Number(), **tensors)
     assert share < 0.1

@@ -1,6 +1,6 @@
 """From a pool and its learners to a calibrated blend, with the evidence for it."""
 
-from wcp.fitting.blend import NETWORK, TWIN, Blend, blend_weights
+from wcp.fitting.blend import NETWORK, TWIN, Blend, blended
 from wcp.fitting.evidence import Evidence
 from wcp.fitting.held_out import HeldOut
 from wcp.fitting.learner import Fit, Learner

@@ -1,12 +1,13 @@
 """The model that predicts: a weighted sum of the learners' scores, calibrated."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from wcp.fitting.held_out import HeldOut
-from wcp.fitting.learner import weighted
+from wcp.fitting.learner import Scores, weighted
 from wcp.networks import Fitted
 from wcp.targets import Target
 
@@ -21,6 +22,7 @@ _DECISIVE_LEAD, _MOST_HANDED_OVER = 1.5, 0.85
 _NEGLIGIBLE_SHARE = 0.05  # too little to be worth storing and running a model for
 # A chosen label is often the only one of its cluster, and held out it makes the model seem rash.
 _IF_CHOSEN = 0.1
+_FLATTERED_UP_TO = 1000  # labels; more are not fitted noticeably by a handful of weights
 _LEAST_SHARPNESS = 0.05  # with no signal it would be zero, leaving nothing to rank by
 
 
@@ -37,20 +39,42 @@ class Blend(Fitted):
         return self.target.answers((scores * self.weights).sum(-1) + self.bias)
 
 
-def blend_weights(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> tuple[dict, float]:
-    """Calibrated weights for a `lead` network and its `rivals`; and the network's share."""
-    scores, weights, share = held_out.scores[lead], {lead: 1.0}, 1.0
-    if rivals and len(held_out.labels):
-        others = [held_out.scores[name] for name in rivals]
-        inner = held_out.weights(others)
-        rival = weighted(others, inner)
-        gain, deviation = held_out.gain(scores.held + held_out.shift, rival.held + held_out.shift)
-        share = _network_share(held_out.weights([scores, rival], _EXPECTED), gain / deviation)
-        weights = {lead: share, **dict(zip(rivals, ((1 - share) * inner).tolist(), strict=True))}
-    calibration = held_out.weights([held_out.blended(weights)], if_chosen=_IF_CHOSEN)
-    sharpness = max(_LEAST_SHARPNESS, float(calibration))
+class Blending(NamedTuple):
+    """How learners are blended."""
+
+    weights: dict[str, float]  # calibrated
+    share: float  # of the network that leads
+    scores: (
+        Scores  # the blend's; those for a fold's labels by weights that were chosen without them
+    )
+
+
+def blended(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> Blending:
+    """A `lead` network and its `rivals`, weighed and calibrated as the held-out labels support."""
+    weights = _weights(held_out, lead, rivals)
+    scores, sizes = held_out.blended(weights), [len(fold.hidden) for fold in held_out.pool.folds]
+    if rivals and max(sizes) < sum(sizes) <= _FLATTERED_UP_TO:
+        parts = filter(len, torch.arange(sum(sizes)).split(sizes))
+        blind = (
+            held_out.blended(_weights(held_out.without(part), lead, rivals)).held[part]
+            for part in parts
+        )
+        scores = scores._replace(held=torch.cat(list(blind)))
+    sharpness = max(_LEAST_SHARPNESS, float(held_out.weights([scores], if_chosen=_IF_CHOSEN)))
     # The network stays at any weight: it is what finds the fragile examples.
-    return {name: sharpness * w for name, w in weights.items() if w > 0 or name == lead}, share
+    kept = {name: sharpness * w for name, w in weights.items() if w > 0 or name == lead}
+    return Blending(kept, weights[lead], weighted([scores], [sharpness]))
+
+
+def _weights(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> dict[str, float]:
+    if not rivals or not len(held_out.labels):
+        return {lead: 1.0}
+    scores, others = held_out.scores[lead], [held_out.scores[name] for name in rivals]
+    inner = held_out.weights(others)
+    rival = weighted(others, inner)
+    gain, deviation = held_out.gain(scores.held + held_out.shift, rival.held + held_out.shift)
+    share = _network_share(held_out.weights([scores, rival], _EXPECTED), gain / deviation)
+    return {lead: share, **dict(zip(rivals, ((1 - share) * inner).tolist(), strict=True))}
 
 
 def _network_share(likeliest: Tensor, lead: float) -> float:

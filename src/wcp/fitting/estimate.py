@@ -5,13 +5,13 @@ sample. So the labels calibrate the model, and the model's doubt about each row 
 up.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import torch
 from scipy.special import betaincinv
 from torch import Tensor
 
-from wcp.fitting.blend import NETWORK, TWIN, blend_weights
+from wcp.fitting.blend import NETWORK, TWIN, blended
 from wcp.fitting.evidence import LEAST_COVERED, Evidence
 from wcp.fitting.held_out import HeldOut
 from wcp.fitting.learner import Scores
@@ -28,9 +28,9 @@ _MIX_DRAWS = 30
 
 
 def gather_evidence(
-    held_out: HeldOut, weights: Mapping[str, float], rivals: Sequence[str] | None, covered: float
+    held_out: HeldOut, scores: Scores, rivals: Sequence[str] | None, covered: float
 ) -> Evidence:
-    """For the blend of those `weights`. With its `rivals`, it is set against the twin's blend."""
+    """For the blend with those `scores`. With its `rivals`, it is set against the twin's blend."""
     pool, count = held_out.pool, len(held_out.labels)
     facts: dict = {"class_mix": pool.mix.shares.tolist(), "covered": covered}
     if not count:
@@ -40,12 +40,11 @@ def gather_evidence(
     if covered < LEAST_COVERED:
         return Evidence(count, **facts)
 
-    scores = held_out.blended(weights)
     error, (low, high), unsettled = _estimate(held_out, scores)
     # Of the rows that are unlike the labeled ones, any number may be wrong.
     facts |= {"interval": (covered * low, covered * high + 1 - covered), "unsettled": unsettled}
     if rivals is not None:
-        alone = held_out.blended(blend_weights(held_out, TWIN, [n for n in rivals if n != TWIN])[0])
+        alone = blended(held_out, TWIN, [name for name in rivals if name != TWIN]).scores
         costs = held_out.shift - pool.mix.shift
         gain, deviation = held_out.gain(scores.held + held_out.shift, alone.held + costs)
         facts |= {

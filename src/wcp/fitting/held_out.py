@@ -1,7 +1,7 @@
 """Scores for labels that the scorer did not see. Blending and the evidence read only these."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -40,6 +40,11 @@ class HeldOut:
         drawn = self.pool.drawn[self.pool.hidden]
         chosen = (2 * CHOSEN_PER_DRAWN * drawn.sum() / (~drawn).sum().clamp_min(1)).clamp_max(1)
         return self.pool.counted[self.pool.hidden] * (1 - ~drawn * chosen * (1 - if_chosen))
+
+    def without(self, places: Tensor) -> "HeldOut":
+        """As if the labels at those places among the held-out ones were unknown."""
+        counted = self.pool.counted.index_fill(0, self.pool.hidden[places], 1e-9)
+        return replace(self, pool=replace(self.pool, counted=counted))
 
     def blended(self, weights: Mapping[str, float]) -> Scores:
         return weighted((self.scores[name] for name in weights), weights.values())

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wcp.common import InputError, log
-from wcp.fitting import NETWORK, TWIN, Blend, Fit, HeldOut, Lottery, Pool, blend_weights, make_pool
+from wcp.fitting import NETWORK, TWIN, Blend, Fit, HeldOut, Lottery, Pool, blended, make_pool
 from wcp.fitting.estimate import gather_evidence
 from wcp.fitting.novelty import MOST_NODES, Novelty
 from wcp.fitting.pool import shuffled
@@ -121,14 +121,14 @@ def make_run(material: Material, pool: Pool, costs: Tensor, job: Job) -> Run:
         rivals = []
     elif len(rivals) > 1 and TWIN in rivals:
         rivals.remove(TWIN)  # beside others it adds nothing but time
-    weights, share = blend_weights(held_out, NETWORK, rivals)
+    weights, share, scores = blended(held_out, NETWORK, rivals)
     experts: dict[str, Any] = {name: fits[name].model for name in weights}
     bias = held_out.shift - weights[NETWORK] * learnt  # the network has learnt its part
     blend = Blend(experts, pool.target, weights=torch.tensor(list(weights.values())), bias=bias)
 
     used = lineup.adapts and job.method != "adversarial" and len(pool.unlabeled) > 0
     compared = used and job.safeguard and _has_equal_twin(fits, pool)
-    evidence = gather_evidence(held_out, weights, rivals if compared else None, material.covered)
+    evidence = gather_evidence(held_out, scores, rivals if compared else None, material.covered)
     evidence = replace(evidence, network_share=share, used_unlabeled=used)
     evidence = replace(evidence, left_out=material.left_out)
     return Run(
@@ -139,7 +139,7 @@ def make_run(material: Material, pool: Pool, costs: Tensor, job: Job) -> Run:
         evidence,
         fits[NETWORK].history,
         len(pool.unlabeled) + material.left_out,
-        _checked(held_out, held_out.blended(weights).held, torch.from_numpy(material.rows)),
+        _checked(held_out, scores.held, torch.from_numpy(material.rows)),
         _novelty(experts[NETWORK], pool, lineup.device),
         torch.from_numpy(Lottery(material.fingerprints[pool.labeled.numpy()]).tickets),
     )
