@@ -19,6 +19,7 @@ VARIANTS = {
     "without input perturbations": {"epsilon": 0},
     "without entropy and balance": {"entropy": 0, "balance": 0},
     NO_GRAPH: {},
+    "steered, as `WCPLoss()` is": dict.fromkeys(("epsilon", "entropy", "balance")) | {"ramp": 0},
 }
 
 

@@ -6,7 +6,7 @@ import logging
 import numpy as np
 import pandas as pd
 import torch
-from common import DATA, hide, print_hardware, print_header, print_row
+from common import DATA, hide, print_hardware, print_header, print_row, spread
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -17,7 +17,8 @@ import wcp
 from wcp.fitting.certificate import certificate
 from wcp.fitting.novelty import NOVEL
 
-SEEDS, POOL, AUDITS, AUDITED, PRECISION = range(3), 3000, 200, 200, 0.95
+SEEDS, DRAWS, POOL = range(3), 10, 3000
+AUDITS, AUDITED, PRECISION = 200, 200, 0.95
 
 
 def fit(X, y, pool=None, seed=0, **choices):
@@ -73,6 +74,44 @@ def pools():
             rival = LogisticRegression(max_iter=1000).fit(*labeled)
             errors = (f"{1 - model.score(*scored):.1%}" for model in (*models, rival))
             print_row(title, seed, stated(models[0]), *errors)
+
+
+def draws():
+    """The suite's tables, with labels in proportion and, where classes are skewed, equally many."""
+    print_header("task", "draw", "wcp", "logistic regression", "worst gap", "interval holds")
+    index = pd.read_csv(DATA / "suite" / "index.csv").query(
+        "target == 'classes' & input == 'table'"
+    )
+    for name, labels in zip(index.name, index.labels, strict=True):
+        X, y = real(name)
+        numbers, pool = X.select_dtypes("number"), len(y) * 7 // 10
+        scaled = (numbers.fillna(numbers.median()) - numbers.mean()) / numbers.std().replace(0, 1)
+        plain, counts = pd.get_dummies(X.assign(**scaled)), pd.Series(y).value_counts()
+        for equally in (False, True)[: 1 + (counts.max() > 3 * counts.min())]:
+            found = []
+            for seed in range(DRAWS):
+                few = hide(y[:pool], labels, seed, equally)
+                model, given = fit(X[:pool], few, seed=seed), pd.notna(few)
+                rival = LogisticRegression(max_iter=300).fit(
+                    plain[:pool][given], few[given].astype(str)
+                )
+                errors = (
+                    1 - model.score(X[pool:], y[pool:]),
+                    1 - rival.score(plain[pool:], y[pool:].astype(str)),
+                )
+                low, high = model.evidence_.interval
+                found.append(
+                    [*errors, low <= 1 - model.score(X[:pool][~given], y[:pool][~given]) <= high]
+                )
+            ours, theirs, holds = np.array(found).T
+            figures = (
+                spread(100 * ours),
+                spread(100 * theirs),
+                f"{100 * (ours - theirs).max():+.1f}",
+            )
+            print_row(
+                name, "equal" if equally else "in proportion", *figures, f"{holds.mean():.0%}"
+            )
 
 
 def rounds():
@@ -137,7 +176,7 @@ def novelties():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (pools, rounds, certificates, novelties)}
+    parts = {part.__name__: part for part in (pools, draws, rounds, certificates, novelties)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     logging.disable()

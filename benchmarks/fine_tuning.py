@@ -28,7 +28,7 @@ def texts_and_classes(split, seed):
     return X.text[kept].to_numpy(object), drawn.get_indexer(y[kept])
 
 
-def own_loop(texts, few, tested, regularizer=None, ramp=0.0):
+def own_loop(texts, few, tested, regularizer=None):
     tokenizer = transformers.AutoTokenizer.from_pretrained(ENCODERS["text"])
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         ENCODERS["text"], num_labels=CLASSES
@@ -46,8 +46,7 @@ def own_loop(texts, few, tested, regularizer=None, ramp=0.0):
         with Runtime.pick("cpu").autocast():
             loss = model(**tokens(texts[rows]), labels=torch.tensor(few[rows].tolist())).loss
             if regularizer is not None:
-                weight = min(1, step / (ramp * STEPS)) if ramp else 1
-                loss = loss + weight * regularizer(model, others)
+                loss = loss + regularizer(model, others)
         optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -74,7 +73,6 @@ def errors(seed):
     guesses = {
         "your loop, labels only": loop(),
         "with `WCPLoss()`": loop(wcp.WCPLoss()),
-        "with `WCPLoss(balance=1)`, ramped up": loop(wcp.WCPLoss(balance=1), 0.3),
         "`WCPClassifier(finetune=True)`": estimator(finetune=True),
         "`WCPClassifier()`, on the frozen encoder": estimator(),
     }

@@ -44,9 +44,7 @@ class Blending(NamedTuple):
 
     weights: dict[str, float]  # calibrated
     share: float  # of the network that leads
-    scores: (
-        Scores  # the blend's; those for a fold's labels by weights that were chosen without them
-    )
+    scores: Scores  # the blend's; for a fold's labels, by weights chosen without them
 
 
 def blended(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> Blending:

@@ -89,7 +89,7 @@ def _ablation() -> Table:
     def noises(*weights: float) -> list[Settings]:
         return [{"noise": noise, "weight": weight} for noise in (0.6, 1.0) for weight in weights]
 
-    searched, steered = radii(0.3, 0.1, 0.2, 0.45), {"steer": True, "ramp": 0.0}
+    searched, steered = radii(0.3, 0.1, 0.2, 0.45), {"steer": True, "ramp": 0.7}
     whole = "WCP: all of it, steered"
     parts: dict[str, Settings] = {
         "WCP: inputs + weights": {"drop_ratio": 0.0, "entropy": 0.0},
