@@ -40,7 +40,7 @@ def test_train_predict_evaluate(wcp, pets_csv):
 
     wcp("predict", "run", pets_csv, "--out", "out.csv", "--probabilities")
     out, (table, truth) = pd.read_csv("out.csv"), pets()
-    own = "prediction", "confidence", "probability_cat", "probability_dog", "wcp_check"
+    own = "prediction", "confidence", "probability_cat", "probability_dog", "wcp_novel", "wcp_check"
     assert list(out) == [*table, *own]
     assert (out.id.tolist(), out.prediction.tolist()) == (table.id.tolist(), truth.tolist())
     wcp("export", "run", "--out", "model.onnx")
