@@ -1,6 +1,11 @@
 from . import methods as methods, perturb as perturb
 from .common import InputError as InputError, TrainingError as TrainingError
-from .estimators import WCPClassifier as WCPClassifier, load as load
+from .estimators import (
+    WCPClassifier as WCPClassifier,
+    WCPRegressor as WCPRegressor,
+    WCPTagger as WCPTagger,
+    load as load,
+)
 from .fitting.folds import LabeledFolds as LabeledFolds
 from .io.gathering import read as read
 from .labeling.predictions import Predictions as Predictions

@@ -31,8 +31,8 @@ def audit(
     require_free(out, overwrite, [run, *data])
     from wcp import load, write_audit
 
-    classifier = load(run, model).set_params(device=device)
-    rows, page = write_audit(classifier, data, out, count, overwrite, encoding, sheet)
+    estimator = load(run, model).set_params(device=device)
+    rows, page = write_audit(estimator, data, out, count, overwrite, encoding, sheet)
     then = f"`wcp predict RUN DATA {out} --precision 0.95`"
     print_line(
         f"Wrote {len(rows)} rows to {out}. Fill in {rows.columns[0]!r} in order, then {then}."

@@ -8,13 +8,15 @@ from wcp.cli.terminal import Data, Device, Encoding, Model, Run, Sheet, Target, 
 from wcp.io.guards import require_present
 from wcp.io.run_files import require_finished
 
-_FORMATS, _MOST_COLUMNS = {"rows": ",", "threshold": ".4g"}, 10
+_FORMATS, _MOST_COLUMNS = {"rows": ",", "threshold": ".4g", "held_out_error": ""}, 10
 
 
 def evaluate(
     run: Run,
     data: Data,
-    as_json: bool = Option(False, "--json", help="Print JSON; `error` is a fraction."),
+    as_json: bool = Option(
+        False, "--json", help="Print JSON; `error` is a fraction, or a number's RMSE."
+    ),
     target: Target = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -27,24 +29,25 @@ def evaluate(
     from wcp import load
     from wcp.io.gathering import gather
     from wcp.io.opening import open_sources
+    from wcp.targets.measures import summary
 
-    classifier = load(run, model).set_params(device=device)
+    estimator = load(run, model).set_params(device=device)
     sources = open_sources(data, "test", encoding, sheet)
-    tested = gather(sources, target or classifier.run_.target.column, classifier.unlabeled)
-    scores = classifier.evaluate(tested.X, tested.y)
+    tested = gather(sources, target or estimator.run_.target.column, estimator.unlabeled)
+    scores = estimator.evaluate(tested.X, tested.y)
     if as_json:
         print_line(json.dumps(scores))
         return
     skipped = f" ({scores['rows_skipped']:,} skipped)" if scores["rows_skipped"] else ""
-    print_line(f"Error: {scores['error']:.2%} on {scores['rows']:,} rows{skipped}.")
-    print_line(f"Balanced accuracy: {scores['balanced_accuracy']:.2%}.")
-    if scores["roc_auc"] is not None:
-        ranking = scores["roc_auc"], scores["average_precision"]
-        print_line("ROC AUC: {:.3f}. Average precision: {:.3f}.".format(*ranking))
-    _table(scores["classes"], "class", "rows", "recall", "precision")
-    for item in scores["classes"]:
+    error = estimator.evidence_.spelled(scores["error"], 2)
+    print_line(f"Error: {error} on {scores['rows']:,} rows{skipped}.")
+    print_line(summary(scores))
+    _table(scores.get("classes", []), "class", "rows", "recall", "precision")
+    for item in scores.get("classes", []):
         cuts = [cut | {"class": item["class"]} for cut in item["thresholds"]]
         _table(cuts, "class", "threshold", "flagged", "recall", "precision")
+    for item in scores["learners"]:
+        item["held_out_error"] = estimator.evidence_.spelled(item["held_out_error"])
     _table(scores["learners"], "learner", "held_out_error", "share")
     _table(scores["columns"][:_MOST_COLUMNS], "column", "changed")
 

@@ -21,8 +21,8 @@ def export(
     from wcp import load
     from wcp.run.export import companion_files
 
-    classifier = load(run, model)
+    estimator = load(run, model)
     for path in (out, *companion_files(out)):
-        require_free(path, overwrite, code_files(classifier.encoder, model))
-    classifier.export(out)
+        require_free(path, overwrite, code_files(estimator.encoder, model))
+    estimator.export(out)
     print_line(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")

@@ -42,8 +42,8 @@ def predict(
         require_outside(sort_into, data)
     from wcp import Predictions, load
 
-    classifier = load(run, model).set_params(device=device)
-    predictions = Predictions(classifier, data, min_confidence, sheets, encoding, sheet, precision)
+    estimator = load(run, model).set_params(device=device)
+    predictions = Predictions(estimator, data, min_confidence, sheets, encoding, sheet, precision)
     if precision is not None:
         found, share = predictions.certificate, predictions.guesses.notna().mean()
         print_line(f"Accepted {share:.1%} of the rows, from a confidence of {found.threshold:.4f}.")

@@ -19,6 +19,7 @@ def suggest(
     out: Path = Option(help="The sheet to write, such as next.csv."),
     count: int = Option(SUGGESTIONS, min=1, max=limits.SUGGESTIONS, help="How many rows to pick."),
     target: terminal.Target = None,
+    classes: terminal.Classes = None,
     unlabeled: terminal.Unlabeled = None,
     ignore: terminal.Ignore = None,
     encoding: terminal.Encoding = None,
@@ -36,13 +37,16 @@ def suggest(
     if trained and len(paths) == 1:
         raise BadParameter("Name the data after the run.")
     from wcp import WCPClassifier, load, write_suggestions
+    from wcp.io.class_lists import read_classes
 
-    unfitted = WCPClassifier(encoder=encoder, unlabeled=None)
-    classifier = load(paths[0], model) if trained else unfitted
-    mark = unlabeled or classifier.unlabeled
-    classifier.set_params(device=device, random_state=seed, unlabeled=mark, ignore=ignore or ())
+    unfitted = WCPClassifier(
+        classes=classes and read_classes(classes, encoding), encoder=encoder, unlabeled=None
+    )
+    estimator = load(paths[0], model) if trained else unfitted
+    mark = unlabeled or estimator.unlabeled
+    estimator.set_params(device=device, random_state=seed, unlabeled=mark, ignore=ignore or ())
     rows, page = write_suggestions(
-        classifier, paths[trained:], out, count, target, overwrite, encoding, sheet
+        estimator, paths[trained:], out, count, target, overwrite, encoding, sheet
     )
     task = f"Fill in {rows.columns[0]!r}, and add it to `wcp train DATA`."
     print_line(f"Wrote {len(rows)} rows to {out}. {task}")

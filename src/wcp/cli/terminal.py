@@ -5,7 +5,7 @@ import re
 import sys
 from functools import cache
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -20,6 +20,12 @@ Model = Annotated[str | None, Option(metavar="MODULE:FUNCTION", help="Your own n
 Encoder = Annotated[str | None, Option(help="A Hub name or folder; 'none': images from scratch.")]
 Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Leave it out; repeatable.")]
 Unlabeled = Annotated[str | None, Option(metavar="VALUE", help="Marks no label, as a blank does.")]
+Task = Annotated[
+    Literal["classes", "number", "tags"] | None, Option(help="By default, as the labels look.")
+]
+Classes = Annotated[
+    str | None, Option(metavar="A,B | FILE", help="Their names; texts then need no label.")
+]
 Encoding = Annotated[str | None, Option(help="Of text that is not UTF-8, UTF-16 or Windows-1252.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read of a workbook.")]
 

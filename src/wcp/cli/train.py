@@ -31,6 +31,8 @@ def train(
     data: list[Path] = Argument(metavar="DATA...", help=_DATA),
     out: Path = Option(metavar="RUN", help="The folder to write."),
     target: terminal.Target = None,
+    task: terminal.Task = None,
+    classes: terminal.Classes = None,
     unlabeled: terminal.Unlabeled = None,
     ignore: terminal.Ignore = None,
     encoding: terminal.Encoding = None,
@@ -65,30 +67,30 @@ def train(
     require_writable(out)
     if os.environ.get("RANK", "0") == "0":
         context.with_resource(run_files.claimed(out))
-    _require_free_run(out, resume, overwrite, [*data, *filter(None, [test])])
+    _require_free_run(
+        out, resume, overwrite, [*data, *map(Path, filter(None, [test, classes and classes[:200]]))]
+    )
     if time is not None:
         seconds_in(time)
-    from wcp import WCPClassifier
+    from wcp.io.class_lists import read_classes
     from wcp.io.gathering import gather
-    from wcp.io.labels import question_marks
     from wcp.io.opening import open_sources
-    from wcp.targets import Classes, draw_labels
+    from wcp.labeling.tasks import estimator_for, only_some
     from wcp.training import ranks
 
     mark = None if unlabeled == "blank" else unlabeled
-    gathered = gather(open_sources(data, "train", encoding, sheet), target, mark)
-    X, y, answers = gathered.X, gathered.y, gathered.answers()
+    listed = read_classes(classes, encoding) if classes else None
+    gathered = gather(open_sources(data, "train", encoding, sheet), target, mark, not listed)
+    X, answers = gathered.X, gathered.answers()
     run_files.require_ours(out, [ANSWERS] if answers else [])
-    if unlabeled is None:
-        question_marks(y)
+    estimator, y = estimator_for(gathered, task, listed, unlabeled)
     if labels is not None:
-        kept = draw_labels(Classes.fit(y.to_numpy(), mark).encode(y, mark), labels, seed)
-        y = y.where(y.index.isin(kept), None)
+        y = only_some(estimator, y, labels, seed)
     tested = test and gather(open_sources(test, "test", encoding, sheet), str(y.name), mark)
-    classifier = WCPClassifier(**{name: context.params[name] for name in _AS_GIVEN.split()})
-    classifier.set_params(search=_search(search), settings=dict(map(_setting, setting)))
-    classifier.set_params(ignore=ignore or [], unlabeled=mark, random_state=seed)
-    classifier.set_params(checkpoints=out, checkpoint_every=checkpoint_every)
+    estimator.set_params(**{name: context.params[name] for name in _AS_GIVEN.split()})
+    estimator.set_params(search=_search(search), settings=dict(map(_setting, setting)))
+    estimator.set_params(ignore=ignore or [], random_state=seed)
+    estimator.set_params(checkpoints=out, checkpoint_every=checkpoint_every)
 
     with ranks.joined():
         leader = ranks.rank() == 0
@@ -97,26 +99,27 @@ def train(
         ranks.agreed(0)  # no rank may read a checkpoint that the first is about to discard
         try:
             with events_in(out / "tensorboard") if tensorboard and leader else nullcontext():
-                classifier.fit(X, y)
+                estimator.fit(X, y)
         except KeyboardInterrupt:
             hint = " Go on by adding --resume." if checkpoint_files(out) else ""
             print_line(f"Stopped.{hint}", error=True)
             raise Exit(130) from None
     if leader:
-        classifier.run_.sheet_labels = answers
+        estimator.run_.sheet_labels = answers
         with together():
-            scores = classifier.report(out / REPORT, X, y, (tested.X, tested.y) if tested else None)
-            write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in classifier.history_))
-            classifier.save(out, overwrite=True)
+            scores = estimator.report(out / REPORT, X, y, (tested.X, tested.y) if tested else None)
+            write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in estimator.history_))
+            estimator.save(out, overwrite=True)
         run_files.discard_checkpoints(out)
-        print_line(classifier.evidence_.verdict())
-        print_line(classifier.evidence_.decision())
-        if advice := classifier.evidence_.advice():
+        print_line(estimator.evidence_.verdict())
+        print_line(estimator.evidence_.decision())
+        if advice := estimator.evidence_.advice():
             print_line(advice)
         if test and scores:
-            print_line(f"Test error: {scores['error']:.2%} on {scores['rows']:,} rows.")
+            error = estimator.evidence_.spelled(scores["error"], 2)
+            print_line(f"Test error: {error} on {scores['rows']:,} rows.")
         seconds = clock.monotonic() - started
-        print_line(f"Trained {classifier.n_iter_:,} steps in {seconds:.0f} s. See {out / REPORT}.")
+        print_line(f"Trained {estimator.n_iter_:,} steps in {seconds:.0f} s. See {out / REPORT}.")
 
 
 def _require_free_run(folder: Path, resume: bool, overwrite: bool, inputs: list[Path]) -> None:

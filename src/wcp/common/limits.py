@@ -8,6 +8,7 @@ CELLS = 2_000_000_000  # rows × features, held as float32
 SHEET_CELLS = 100_000_000  # rows × columns that a worksheet uses
 LABEL_LENGTH = 1_000
 IMAGE_PIXELS = 170_000_000
+TOKENS = 8_192  # of a text; the rest is not read
 SUGGESTIONS = 10_000
 
 

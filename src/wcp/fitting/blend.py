@@ -14,8 +14,6 @@ from wcp.targets import Target
 NETWORK = "network"  # the learner that is trained on the unlabeled rows too
 TWIN = "labels_only"  # the same, trained on the labels alone
 
-# Before any evidence the network gets the larger part, as it has also seen the pool.
-_EXPECTED = (0.7, 0.3)
 # A lead in error of this many standard errors would hand the network all of its rivals' share,
 # but a lead may be luck, so they lose no more than that part.
 _DECISIVE_LEAD, _MOST_HANDED_OVER = 1.5, 0.85
@@ -35,8 +33,11 @@ class Blend(Fitted):
         self.experts, self.target = nn.ModuleDict(experts), target
 
     def forward(self, inputs: Tensor) -> Tensor:
+        return self.target.answers(self.scores(inputs))
+
+    def scores(self, inputs: Tensor) -> Tensor:
         scores = torch.stack([expert(inputs) for expert in self.experts.values()], -1)
-        return self.target.answers((scores * self.weights).sum(-1) + self.bias)
+        return (scores * self.weights).sum(-1) + self.bias
 
 
 class Blending(NamedTuple):
@@ -49,13 +50,13 @@ class Blending(NamedTuple):
 
 def blended(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> Blending:
     """A `lead` network and its `rivals`, weighed and calibrated as the held-out labels support."""
-    weights = _weights(held_out, lead, rivals)
+    brief = held_out.brief()
+    weights = _weights(brief, lead, rivals)
     scores, sizes = held_out.blended(weights), [len(fold.hidden) for fold in held_out.pool.folds]
     if rivals and max(sizes) < sum(sizes) <= _FLATTERED_UP_TO:
         parts = filter(len, torch.arange(sum(sizes)).split(sizes))
         blind = (
-            held_out.blended(_weights(held_out.without(part), lead, rivals)).held[part]
-            for part in parts
+            brief.blended(_weights(brief.without(part), lead, rivals)).held[part] for part in parts
         )
         scores = scores._replace(held=torch.cat(list(blind)))
     sharpness = max(_LEAST_SHARPNESS, float(held_out.weights([scores], if_chosen=_IF_CHOSEN)))
@@ -71,7 +72,8 @@ def _weights(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> dict[str, f
     inner = held_out.weights(others)
     rival = weighted(others, inner)
     gain, deviation = held_out.gain(scores.held + held_out.shift, rival.held + held_out.shift)
-    share = _network_share(held_out.weights([scores, rival], _EXPECTED), gain / deviation)
+    expected = held_out.share, 1 - held_out.share
+    share = _network_share(held_out.weights([scores, rival], expected), gain / deviation)
     return {lead: share, **dict(zip(rivals, ((1 - share) * inner).tolist(), strict=True))}
 
 

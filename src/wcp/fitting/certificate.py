@@ -33,15 +33,14 @@ def certificate(
     confidence: np.ndarray, wrong: np.ndarray, novel: np.ndarray, precision: float
 ) -> Certificate:
     """The promise holds with the `novel` rows and without: they count only where they are wrong."""
-    if not 0 < precision < 1:
-        raise InputError(f"precision must be between 0 and 1, such as 0.95; not {precision}.")
+    fewest = _fewest_rows(precision)
     counted = wrong | ~novel
     levels, places = np.unique(-confidence[counted], return_inverse=True)
     rows, errors = (np.bincount(places, w[counted], len(levels)).cumsum() for w in (~novel, wrong))
     if passed := _passed(rows, errors, precision):
         return Certificate(float(-levels[passed[-1]]), len(confidence))
     if not rows.any():
-        return Certificate(np.inf, len(confidence), int(np.log(RISK) / np.log(precision)) + 1)
+        return Certificate(np.inf, len(confidence), fewest)
 
     def suffices(size: int) -> bool:
         """If more rows would turn out as these did."""
@@ -52,6 +51,24 @@ def certificate(
         return Certificate(np.inf, len(confidence), None)
     enough = bisect_left(range(_LARGEST), True, len(confidence) + 1, key=suffices)
     return Certificate(np.inf, len(confidence), enough - len(confidence))
+
+
+def tolerance(misses: np.ndarray, precision: float) -> Certificate:
+    """For a number, the threshold is a margin that this share of all rows keeps (Wilks, 1941)."""
+    from scipy.stats import binom
+
+    fewest, count = _fewest_rows(precision), len(misses)
+    if count < fewest:
+        return Certificate(np.inf, count, fewest - count)
+    beyond = np.flatnonzero(binom.cdf(np.arange(count), count, 1 - precision) <= RISK)[-1]
+    margin = float(np.sort(misses)[-1 - beyond])
+    return Certificate(margin, count, 0 if margin < np.inf else fewest)
+
+
+def _fewest_rows(precision: float) -> int:
+    if not 0 < precision < 1:
+        raise InputError(f"precision must be between 0 and 1, such as 0.95; not {precision}.")
+    return int(np.log(RISK) / np.log(precision)) + 1
 
 
 def _passed(rows: np.ndarray, errors: np.ndarray, precision: float) -> list[int]:

@@ -5,10 +5,11 @@ sample. So the labels calibrate the model, and the model's doubt about each row 
 up.
 """
 
+import math
 from collections.abc import Sequence
 
 import torch
-from scipy.special import betaincinv
+from scipy.special import betaincinv, stdtrit
 from torch import Tensor
 
 from wcp.fitting.blend import NETWORK, TWIN, blended
@@ -16,6 +17,7 @@ from wcp.fitting.evidence import LEAST_COVERED, Evidence
 from wcp.fitting.held_out import HeldOut
 from wcp.fitting.learner import Scores
 from wcp.fitting.pool import FOLDS
+from wcp.targets import Classes
 
 _FEWEST_SURVEYED = 100  # or the held-out rows stand in for the pool too
 # How far calibration may leave the log of the error off, before the mistakes are counted. It takes
@@ -25,6 +27,7 @@ _IF_CHOSEN = 0.8  # what a label that `suggest` chose is worth, beside a random 
 _FROM_LAST_FIFTH = 0.2  # the deviation in error, as a share of the answers that those labels change
 _HANDICAP = 0.7  # the error overstated, for each share of its class that a label is scored without
 _MIX_DRAWS = 30
+_LEAST_SPREAD, _BELOW, _ABOVE = 0.6, 1.4, 1.7
 
 
 def gather_evidence(
@@ -32,41 +35,79 @@ def gather_evidence(
 ) -> Evidence:
     """For the blend with those `scores`. With its `rivals`, it is set against the twin's blend."""
     pool, count = held_out.pool, len(held_out.labels)
-    facts: dict = {"class_mix": pool.mix.shares.tolist(), "covered": covered}
+    target, unit = pool.target, pool.target.unit or 1.0
+    # No label speaks for the rows of a class that has only its name.
+    covered *= (
+        1 - float(pool.mix.shares[target.strata(pool.labels[pool.stand_in]).unique()].sum())
+        if count
+        else 1
+    )
+    facts: dict = {"class_mix": pool.mix.shares.tolist(), "covered": covered, "kind": target.kind}
     if not count:
         return Evidence(0, **facts)
-    errors = {name: held_out.error(s.held + held_out.shift) for name, s in held_out.scores.items()}
+    errors = {
+        name: unit * held_out.error(s.held + held_out.shift) for name, s in held_out.scores.items()
+    }
     facts |= {"learner_errors": errors, "network_error": errors[NETWORK]}
     if covered < LEAST_COVERED:
         return Evidence(count, **facts)
 
-    error, (low, high), unsettled = _estimate(held_out, scores)
-    # Of the rows that are unlike the labeled ones, any number may be wrong.
-    facts |= {"interval": (covered * low, covered * high + 1 - covered), "unsettled": unsettled}
+    unsettled = None
+    if len(scores.final) >= _FEWEST_SURVEYED:
+        shifted = scores.shifted(held_out.shift)
+        unsettled = float(target.differ(shifted.by_fold, shifted.final).mean())
+    if isinstance(target, Classes):
+        error, low, high = _from_doubts(held_out, scores, target, unsettled)
+    else:
+        error, low, high = _from_errors(held_out, scores)
+    # The rows that are unlike the labeled ones may be as wrong as can be.
+    worst = 1.0 if target.unit is None else math.inf
+    high = min(worst, high if covered == 1 else covered * high + (1 - covered) * worst)
+    facts |= {"interval": (unit * covered * low, unit * high), "unsettled": unsettled}
     if rivals is not None:
         alone = blended(held_out, TWIN, [name for name in rivals if name != TWIN]).scores
         costs = held_out.shift - pool.mix.shift
         gain, deviation = held_out.gain(scores.held + held_out.shift, alone.held + costs)
         facts |= {
-            "labels_only_error": min(1, max(0, error + gain)),
-            "gain_standard_error": deviation,
+            "labels_only_error": unit * min(worst, max(0, error + gain)),
+            "gain_standard_error": unit * deviation,
         }
-    return Evidence(count, error=error, **facts)
+    return Evidence(count, error=unit * error, **facts)
 
 
-def _estimate(held_out: HeldOut, scores: Scores) -> tuple[float, tuple[float, float], float | None]:
-    """The error, its interval, and the share of answers that a fold's labels change."""
+def _from_errors(held_out: HeldOut, scores: Scores) -> tuple[float, float, float]:
+    """For numbers and tags, whose every label says much: the held-out error and its bounds."""
+    errors, fair = held_out.errors(scores.held), held_out.worth(0)
+
+    def bounds(weights: Tensor) -> tuple[float, float, float]:
+        count, weights = float(weights.sum()), weights / weights.sum()
+        mean = max(float(errors @ weights), 1e-6)
+        spread = float((errors - mean).square() @ weights) ** 0.5 / mean
+        width = stdtrit(max(1, count - 1), 0.975) * max(spread, _LEAST_SPREAD) / count**0.5
+        # The largest errors are rare, so a sample more often lacks them than has too many.
+        return (
+            mean,
+            mean * math.exp(-min(9, _BELOW * width)),
+            mean * math.exp(min(9, _ABOVE * width)),
+        )
+
+    # Chosen rows are harder than most: they can show that the error is low, not that it is high.
+    (error, low, _), (_, _, high) = bounds(fair), bounds(held_out.worth(_IF_CHOSEN))
+    return error, low, max(error, high)
+
+
+def _from_doubts(
+    held_out: HeldOut, scores: Scores, target: Classes, unsettled: float | None
+) -> tuple[float, float, float]:
+    """For classes: the error and its bounds."""
     pool, shift = held_out.pool, held_out.shift
-    rows, copies, unsettled = scores.final, pool.copies.float(), None
+    rows, copies = scores.final, pool.copies.float()
     if len(rows) < _FEWEST_SURVEYED:
         rows = torch.cat([rows, scores.held])
         copies = torch.zeros(len(rows))  # the figure is for such rows at large
-    else:
-        differ = pool.target.differ(scores.by_fold + shift, rows + shift)
-        unsettled = float(differ.mean())
 
     def doubts(of: Tensor, believed: Tensor) -> Tensor:
-        return pool.target.expected_errors(of + shift, of + believed)
+        return target.expected_errors(of + shift, of + believed)
 
     expected = doubts(rows, pool.mix.shift)
     # The mistakes that were made, against those that were expected, under a gamma prior.
@@ -88,7 +129,7 @@ def _estimate(held_out: HeldOut, scores: Scores) -> tuple[float, tuple[float, fl
     strata = pool.target.strata(pool.labels)
     missing = 1 / strata[pool.labeled].bincount()[strata[pool.hidden]]
     eased = 1 - _HANDICAP * float((missing - 1 / FOLDS).clamp_min(0).mean())
-    return error * eased, (min(error, low) * eased**2, max(error, high)), unsettled
+    return error * eased, min(error, low) * eased**2, max(error, high)
 
 
 def _quantile(share: float, error: float, labels: float, variance: float) -> float:

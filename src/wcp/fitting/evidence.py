@@ -1,15 +1,20 @@
 """What a fit can say about itself, and in which words."""
 
+import math
 from dataclasses import dataclass, field
 
 LEAST_COVERED = 0.2  # of the pool; for less, no error is stated
 _WORTH_LABELS = 0.02  # of the answers that change without a fifth of the labels
+_MEASURES = {"classes": "error", "number": "root mean square error", "tags": "error (1 − F1)"}
 _SUGGEST = "Label some of them: `wcp suggest` picks which."
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Errors are shares of the pool's unlabeled rows, and None where they cannot be known.
+    """Errors are on the pool's unlabeled rows, and None where they cannot be known.
+
+    For classes an error is the share of wrong rows, for tags 1 − micro F1, and for a number the
+    root mean square, in its own unit.
 
     Attributes:
         error: That of the model which predicts. With no pool, on rows like the labeled ones.
@@ -38,6 +43,7 @@ class Evidence:
     covered: float = 1.0
     left_out: int = 0
     unsettled: float | None = None
+    kind: str = "classes"  # of the target
 
     def verdict(self) -> str:
         """The error and whether the unlabeled data helped, in plain words."""
@@ -61,6 +67,11 @@ class Evidence:
             return f"More labels should still pay: {found}."
         return f"More labels would probably gain little: {found}. `wcp audit` checks the result."
 
+    def spelled(self, error: float, decimals: int = 1) -> str:
+        if self.kind != "number":
+            return f"{error:.{decimals}%}"
+        return "any size" if error == math.inf else f"{float(f'{error:.{2 + decimals}g}'):,.12g}"
+
     def _error(self) -> str:
         if self.covered < LEAST_COVERED:
             unlike = (
@@ -68,12 +79,13 @@ class Evidence:
             )
             return f"{unlike} {_SUGGEST}"
         if self.network_error is None:
-            return "No label could be held out, so the error is unknown. Label two of each class."
+            remedy = "Label two of each class." if self.kind == "classes" else _SUGGEST
+            return f"No label could be held out, so the error is unknown. {remedy}"
         if self.error is None or self.interval is None:  # a run of format 1
             measured = f"{self.network_error:.1%} error on {self.held_out} held-out labels"
             return f"The network made {measured}. Train again to learn the error on the pool."
-        low, high = self.interval
-        stated = f"Estimated error: {self.error:.1%} (95% interval {low:.1%} to {high:.1%})"
+        error, low, high = map(self.spelled, (self.error, *self.interval))
+        stated = f"Estimated {_MEASURES[self.kind]}: {error} (95% interval {low} to {high})"
         stated += f", from {self.held_out:,} held-out labels."
         if self.covered == 1:
             return stated
@@ -90,4 +102,6 @@ class Evidence:
         if abs(gain) <= margin:
             answer = "It is too close to tell whether the unlabeled data helped"
         size = f"a gain of {100 * gain:.1f} ± {100 * margin:.1f} points"
+        if self.kind == "number":
+            size = f"a gain of {self.spelled(gain)} ± {self.spelled(margin)}"
         return f"{answer}: {size} over the same training on the labels alone."

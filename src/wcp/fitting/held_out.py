@@ -26,6 +26,7 @@ class HeldOut:
     pool: Pool
     scores: dict[str, Scores]
     shift: Tensor  # what the model that ships adds to them
+    share: float = 0.7  # of the blend, that the network gets before any evidence
 
     @property
     def labels(self) -> Tensor:
@@ -45,6 +46,11 @@ class HeldOut:
         """As if the labels at those places among the held-out ones were unknown."""
         counted = self.pool.counted.index_fill(0, self.pool.hidden[places], 1e-9)
         return replace(self, pool=replace(self.pool, counted=counted))
+
+    def brief(self) -> "HeldOut":
+        """Without the surveyed rows, which weighing does not need."""
+        scores = {n: Scores(s.held, s.by_fold[:, :0], s.final[:0]) for n, s in self.scores.items()}
+        return replace(self, scores=scores)
 
     def blended(self, weights: Mapping[str, float]) -> Scores:
         return weighted((self.scores[name] for name in weights), weights.values())

@@ -9,7 +9,6 @@ from wcp.fitting.blend import NETWORK
 from wcp.fitting.held_out import HeldOut
 from wcp.fitting.learner import CPU, Fit, Learner, cross_fit, weighted
 from wcp.fitting.pool import FOLDS, Pool
-from wcp.targets.class_mix import balanced
 from wcp.training.batches import Hints
 
 
@@ -22,6 +21,7 @@ class Lineup:
     surveyed: int  # how many unlabeled rows they all look at
     folds: int = FOLDS  # how many the learners can afford
     device: torch.device = CPU  # where they look
+    share: float = 0.7  # of the blend, that the network gets before any evidence
     adapts: bool = True  # whether the network is trained to suit the pool's mix
 
     def fit(self, pool: Pool) -> tuple[dict[str, Fit], HeldOut]:
@@ -36,13 +36,24 @@ class Lineup:
         taught = pool if self.adapts else replace(pool, mix=pool.mix.unshifted(pool.given_mix))
         fits[NETWORK], network = cross_fit(self.network, taught, self.device)
         shift = taught.mix.shift
-        return fits, HeldOut(pool, {**scores, NETWORK: network.shifted(-shift)}, shift)
+        return fits, HeldOut(pool, {**scores, NETWORK: network.shifted(-shift)}, shift, self.share)
 
 
 def _surveyed(held_out: HeldOut, fits: dict[str, Fit]) -> Pool:
-    """The pool with its estimated mix, and with a scout's guesses if one has any."""
+    """The pool with its estimated mix, and with first guesses for some of its rows.
+
+    Those are the best scout's if it has its own, for more rows than were surveyed; else the blend's.
+    """
     pool, scores = held_out.pool, list(held_out.scores.values())
-    mix = pool.target.pool_mix(held_out.survey(weighted(scores, held_out.weights(scores))))
-    guide = next((fit.guesses for fit in fits.values() if fit.guesses), None)
-    hints = guide and Hints(guide.rows, balanced(guide.guesses, mix.shares))
+    blend = weighted(scores, held_out.weights(scores))
+    mix = pool.target.pool_mix(held_out.survey(blend))
+    if len(pool.folds) == 1:  # a costly network's only scout is its own twin
+        return replace(pool, mix=mix)
+    ranked = [name for name, fit in fits.items() if fit.guesses]
+    if len(held_out.labels):
+        ranked = sorted([*ranked, *fits], key=lambda n: held_out.error(held_out.scores[n].held))
+    # A fold that hides nothing was not scored, and may take any other's guesses.
+    by_fold = blend.by_fold[torch.arange(len(pool.folds)) % len(blend.by_fold)]
+    guide = (ranked and fits[ranked[0]].guesses) or Hints(pool.surveyed, by_fold)
+    hints = Hints(guide.rows, pool.target.guesses(guide.guesses, mix.shares))
     return replace(pool, mix=mix, hints=hints)

@@ -25,9 +25,10 @@ class Novelty(Fitted):
     scaling: Tensor  # the usual value of each sign, and its weight
 
     def forward(self, features: Tensor) -> Tensor:
-        distances = torch.cdist((features - self.centre) @ self.matrix, self.nodes)
+        features = features[:, : len(self.centre)] - self.centre
+        distances = torch.cdist(features @ self.matrix, self.nodes)
         nearest = distances.topk(min(_NEIGHBOURS, len(self.nodes) - 1), largest=False).indices
-        away = torch.cdist(features - self.centre, self.centres).amin(1, keepdim=True)
+        away = torch.cdist(features, self.centres).amin(1, keepdim=True)
         usual, weight = self.scaling
         signs = torch.cat([self.remoteness[nearest].mean(1), away], 1)
         deviations = ((signs - usual) * weight).sum(1) - _MARKED_FROM
@@ -37,7 +38,7 @@ class Novelty(Fitted):
     def fit(cls, features: Tensor, strata: Tensor, projection: Projection) -> "Novelty":
         """The first rows have labels, in `strata`."""
         nodes, known = projection(features), F.one_hot(strata).float()
-        sizes, features = known.sum(0), features - projection.centre
+        sizes, features = known.sum(0), features[:, : len(projection.centre)] - projection.centre
         centres = (known / sizes).T @ features[: len(known)]
         away = torch.cdist(features, centres)
         # A labeled row is measured as if it were not one.

@@ -38,6 +38,7 @@ class Pool:
     weights: Tensor  # by row: how much the user wants its label to matter within its stratum
     counted: Tensor  # by row: its label's worth as evidence, which near-duplicates share
     drawn: Tensor  # by row: whether wcp drew it at random to be labeled
+    stand_in: Tensor  # by row: whether its label is only a guess from a name, and never held out
     given_mix: Tensor  # the strata's shares of the labels
     mix: Mix  # and of all rows, as far as that is known
     surveyed: Tensor  # the unlabeled rows that every learner is asked about
@@ -73,7 +74,8 @@ class Pool:
         scales = self.mix.shift.exp() / (self.mix.shift.exp() @ self.given_mix)
         weights = self.weights * scales[self.target.strata(self.labels)]
         prior = self.mix.shares.lerp(self.given_mix, len(self.labeled) / len(self.labels))
-        return TrainingSet(inputs, self.labels, visible, prior, self.view, self.hints, weights)
+        about = self.view, self.hints, weights, self.target.divergence
+        return TrainingSet(inputs, self.labels, visible, prior, *about)
 
 
 def make_pool(
@@ -84,16 +86,19 @@ def make_pool(
     groups: Tensor | None = None,
     weights: Tensor | None = None,
     drawn: Tensor | None = None,
+    stand_in: Tensor | None = None,
 ) -> Pool:
     """Rows that share one of the `groups` are hidden together. By default each is alone."""
     strata, (labeled, unlabeled) = target.strata(labels), shuffled(target.strata(labels))
     groups = torch.arange(len(labels)) if groups is None else groups
-    masks = _deal(strata[labeled].numpy(), groups[labeled].numpy())
-    folds = [Fold(labeled[~mask], labeled[mask]) for mask in masks]
+    nobody = torch.zeros(len(labels), dtype=torch.bool)
+    drawn, stand_in = (nobody if mask is None else mask for mask in (drawn, stand_in))
+    real, guessed = labeled[~stand_in[labeled]], labeled[stand_in[labeled]]
+    masks = _deal(strata[real].numpy(), groups[real].numpy())
+    folds = [Fold(torch.cat([real[~mask], guessed]), real[mask]) for mask in masks]
     weights = torch.ones(len(labels)) if weights is None else weights
-    drawn = torch.zeros(len(labels), dtype=torch.bool) if drawn is None else drawn
     mix = label_mix(strata[labeled], int(strata.max()) + 1)
-    about = weights, 1 / groups.bincount()[groups], drawn, mix, Mix.unshifted(mix)
+    about = weights, 1 / groups.bincount()[groups], drawn, stand_in, mix, Mix.unshifted(mix)
     return Pool(inputs, view, labels, target, labeled, unlabeled, folds, *about, unlabeled[:0])
 
 

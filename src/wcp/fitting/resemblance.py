@@ -30,7 +30,8 @@ class Resemblance(NamedTuple):
 
 def resemblance(points: Points, labeled: Tensor, unlabeled: Tensor) -> Resemblance:
     """Both kinds of rows come in random order."""
-    labeled = labeled[:_LABELS]
+    if len(labeled := labeled[:_LABELS]) < _FEWEST_LABELS:
+        return Resemblance(unlabeled[:0], 1.0)
     groups = twins(points, labeled, unlabeled)
     labels = points(labeled[groups == torch.arange(len(groups))])
     if len(labels) < _FEWEST_LABELS or not len(unlabeled):

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+from pillow_heif import register_heif_opener
 
 from wcp.common import InputError, advance, limits
 from wcp.io import deep_images
@@ -22,9 +23,9 @@ from wcp.io.cache import cache_folder
 from wcp.io.deep_images import Levels
 
 _JPEG = (".jpg", ".jpeg", ".jfif")
-SUFFIXES = (*_JPEG, ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic")
+SUFFIXES = (*_JPEG, ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic", ".heif")
 # Not every format that Pillow knows: it opens some, such as EPS, by running another program.
-_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "AVIF")
+_FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
 _IN_MEMORY_BYTES = 2 << 30
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _FAILURES = (OSError, ValueError, SyntaxError, TypeError, LookupError, RuntimeError, EOFError)
@@ -47,7 +48,25 @@ class Decoding:
         return cls(deep_images.levels_of(_deep_among(_spread(cells, 256))))
 
 
-USUAL = Decoding()
+@dataclass(frozen=True)
+class Framing:
+    """How an image is brought to a shape: squeezed into it, or else cut to it."""
+
+    squeezed: bool = False
+    resample: int = Image.Resampling.BICUBIC
+
+    def __call__(self, image: Image.Image, size: tuple[int, int]) -> Image.Image:
+        if self.squeezed:
+            return image.resize(size, self.resample)
+        return ImageOps.fit(image, size, self.resample)
+
+    def __str__(self) -> str:
+        way = "scaled by Image.resize" if self.squeezed else "cut and scaled by ImageOps.fit"
+        return f"{way}, {Image.Resampling(self.resample).name.lower()}"
+
+
+USUAL, CENTRED = Decoding(), Framing()
+register_heif_opener()
 
 
 def is_image(cell: Any) -> bool:
@@ -170,7 +189,11 @@ def common_shape(cells: Collection[Any]) -> Shape:
 
 
 def decode_all(
-    cells: Collection, shape: Sequence[int], decoding: Decoding = USUAL, quiet: bool = False
+    cells: Collection,
+    shape: Sequence[int],
+    decoding: Decoding = USUAL,
+    quiet: bool = False,
+    framing: Framing = CENTRED,
 ) -> _Decoded:
     """Each image's centre, scaled to `shape`, and why any row could not be read."""
     every = list(cells)
@@ -183,7 +206,7 @@ def decode_all(
             if len(image.getbands()) != shape[2]:
                 image = image.convert(_MODES[shape[2]])
             if image.size != (shape[1], shape[0]):
-                image = ImageOps.fit(image, (shape[1], shape[0]))
+                image = framing(image, (shape[1], shape[0]))
             pixels[row] = np.frombuffer(image.tobytes(), np.uint8).reshape(shape)
         except _FAILURES as error:
             known = not isinstance(error, Image.UnidentifiedImageError)

@@ -28,20 +28,30 @@ class Origin(StrEnum):
     COPIED = "copied"  # given, but read from wcp's copy; `gather` makes it GIVEN
 
 
-def as_labels(y: Any, rows: int) -> np.ndarray:
-    """One label for each of `rows`, each of the type that it was given in."""
+def is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple | set | frozenset | np.ndarray)
+
+
+def as_labels(y: Any, rows: int, several: bool = False) -> np.ndarray:
+    """One label for each of `rows`, each of the type that it was given in. Or `several`."""
     if y is None:
-        raise InputError("WCPClassifier requires y to be passed, but the target y is None.")
+        raise InputError("wcp requires y to be passed, but the target y is None.")
     y = as_pandas(y)
     if isinstance(y, pd.Series) and not isinstance(y.dtype, np.dtype):
         y = y.to_numpy(object, na_value=None)  # as floats, whole-number classes would change type
+    elif isinstance(y, list | tuple) and any(map(is_list, y)) and (several or _is_ragged(y)):
+        y = np.fromiter(y, object, len(y))
     elif isinstance(y, list | tuple):
         y = np.array(y, dtype=None if len({type(label) for label in y}) == 1 else object)
     labels = np.asarray(y)
-    labels = labels if labels.ndim == 1 else column_or_1d(labels, warn=True)
+    labels = labels if labels.ndim in (1, 1 + several) else column_or_1d(labels, warn=True)
     if len(labels) != rows:
         raise InputError(f"X has {rows} rows, but y has {len(labels)}.")
     return labels
+
+
+def _is_ragged(cells: Any) -> bool:
+    return any(not is_list(cell) or len(cell) != 1 for cell in cells)
 
 
 def label_key(value: Any) -> str:
@@ -59,7 +69,12 @@ def loose_key(value: Any) -> str:
 
 def distinct_labels(labels: Any, mark: Any) -> tuple[np.ndarray, np.ndarray, list[str | None]]:
     """Each row's place among the distinct values, those values, and their classes' keys or None."""
-    places, values = pd.factorize(np.asarray(labels))
+    cells = np.asarray(labels)
+    try:
+        places, values = pd.factorize(cells)
+    except TypeError:  # lists of tags have no hash
+        hashable = (tuple(cell) if is_list(cell) else cell for cell in cells)
+        places, values = pd.factorize(np.fromiter(hashable, object, len(cells)))
     blank = {"", loose_key("" if mark is None else mark)}
     keys = [None if (key := loose_key(value)) in blank else key for value in values]
     exact = [key and label_key(value) for key, value in zip(keys, values, strict=True)]
@@ -70,6 +85,8 @@ def distinct_labels(labels: Any, mark: Any) -> tuple[np.ndarray, np.ndarray, lis
 
 
 def is_unlabeled(labels: Any, mark: Any) -> np.ndarray:
+    if getattr(labels, "ndim", 1) == 2:  # a matrix of tags
+        return (pd.isna(labels) | (labels == -1)).all(1)
     places, _, keys = distinct_labels(labels, mark)
     return np.array([key is None for key in keys] + [True])[places]
 

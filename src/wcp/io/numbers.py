@@ -45,6 +45,13 @@ def holds_numbers(cells: pd.Series) -> bool:
     return (fits["."] | fits[","]).mean() >= 1 - STRAY_SHARE
 
 
+def non_numbers(column: pd.Series) -> pd.Series:
+    """The cells that are neither missing nor a number."""
+    text = present(column).dropna()
+    fits = _fits(_undecorated(text))
+    return text[~(fits["."] | fits[","])]
+
+
 def _spelled(table: pd.DataFrame) -> list[str]:
     wordy = (name for name, kind in table.dtypes.items() if kind.kind == "O")
     return [name for name in wordy if is_text(table[name])]

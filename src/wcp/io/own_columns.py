@@ -18,7 +18,8 @@ DRAW = "wcp_audit"  # on an audit's sheet: the order in which its rows were draw
 NOVEL = "wcp_novel"  # in predictions: whether the row is unlike every labeled class
 CHECK = "wcp_check"  # in predictions: the row's key, and seals on its prediction and its label
 FOLDER = "wcp_folder"  # where a row's image paths start, as seen from the file
-RESERVED = (ROW_KEY, GUESS, DRAW, NOVEL, CHECK, FOLDER)
+LOW, HIGH = "wcp_low", "wcp_high"  # in predictions of a number: the ends of its interval
+RESERVED = (LOW, HIGH, ROW_KEY, GUESS, DRAW, NOVEL, CHECK, FOLDER)
 
 # A user's column may have one of these names too. It then goes out with `GIVEN` before it.
 PREDICTION, CONFIDENCE = "prediction", "confidence"

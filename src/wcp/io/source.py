@@ -13,13 +13,14 @@ import pandas as pd
 
 from wcp.common import InputError, nearest_hint
 from wcp.io import identity, own_columns as own
-from wcp.io.cells import as_text
+from wcp.io.cells import as_text, sample
 from wcp.io.class_folders import RECORD
 from wcp.io.examples import LONE_COLUMN, find_columns, name_key
 from wcp.io.files import real
-from wcp.io.labels import Origin, is_unlabeled
+from wcp.io.labels import Origin, is_list, is_unlabeled
 from wcp.io.photo_columns import path_columns
 from wcp.io.tables import TableFile
+from wcp.io.tag_cells import spell_tags
 
 _USUAL_TARGETS = ("label", "labels", "class", "target", "y")
 SAME_CONTENT = 2  # scores above any match by identifier
@@ -96,7 +97,12 @@ class Source:
     def given(self, target: str) -> pd.Series:
         """The column of labels as it stands."""
         name = self.optional_target(target)
-        return self.table[name].astype(object) if name else self._blank()
+        cells = self.table[name].astype(object) if name else self._blank()
+        if any(map(is_list, sample(cells, 100))):
+            return cells.map(lambda cell: spell_tags(cell) if is_list(cell) else cell).astype(
+                object
+            )
+        return cells
 
     def labels(self, target: str, mark: Any) -> tuple[pd.Series, pd.Series]:
         """Each row's label, a corrected prediction included, and its `Origin` if it has one."""

@@ -1,6 +1,7 @@
 """Table files of every format, in and out."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, time
 from pathlib import Path
@@ -87,8 +88,11 @@ def _read_json(path: Path, text: str) -> Records:
     return Records(pd.DataFrame(records, dtype=object))
 
 
-def write_table(table: pd.DataFrame, path: Path) -> None:
-    """Write in the format that the suffix names, as CSV if it names none."""
+def write_table(table: pd.DataFrame, path: Path, choices: Sequence[str] = ()) -> None:
+    """Write in the format that the suffix names, as CSV if it names none.
+
+    A workbook offers the `choices` for its first column.
+    """
     suffix = path.suffix.lower()
     with replacing(path) as draft:
         if suffix == ".parquet":
@@ -96,7 +100,7 @@ def write_table(table: pd.DataFrame, path: Path) -> None:
         elif suffix in _JSON:
             _write_json(table, draft, lines=suffix != ".json")
         elif suffix == ".xlsx":
-            write_workbook(_with_lists_spelled(table), draft)
+            write_workbook(_with_lists_spelled(table), draft, choices)
         elif suffix in workbooks.SUFFIXES:
             raise InputError(f"wcp cannot write {suffix} files. Name an .xlsx or a .csv file.")
         else:

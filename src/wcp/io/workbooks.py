@@ -3,7 +3,7 @@
 import io
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from numbers import Real
@@ -89,7 +89,8 @@ class Workbook:
                     copy.writestr(name, edited.get(name) or original.read(name))
 
 
-def write_workbook(table: pd.DataFrame, path: Path) -> None:
+def write_workbook(table: pd.DataFrame, path: Path, choices: Sequence[str] = ()) -> None:
+    """The first column offers the `choices` in a dropdown, from a hidden sheet."""
     remedy = "Write to a .csv or a .parquet file."
     limits.refuse_beyond(_MOST_ROWS, len(table), "rows for a workbook", remedy)
     limits.refuse_beyond(_MOST_COLUMNS, table.shape[1], "columns for a workbook", remedy)
@@ -111,6 +112,13 @@ def write_workbook(table: pd.DataFrame, path: Path) -> None:
                 elif cell is not None:  # as text, which is never a formula and loses nothing
                     limits.refuse_beyond(_LONGEST_TEXT, len(str(cell)), "letters in a cell", remedy)
                     sheet.write_string(row, column, str(cell))
+        if choices:
+            offered = book.add_worksheet("choices")
+            offered.hide()
+            for row, choice in enumerate(choices):
+                offered.write_string(row, 0, choice)
+            rule = {"validate": "list", "source": f"=choices!$A$1:$A${len(choices)}"}
+            sheet.data_validation(1, 0, len(table), 0, rule | {"show_error": False})
     path.write_bytes(content.getvalue())
 
 

@@ -6,16 +6,15 @@ import numpy as np
 import pandas as pd
 
 from wcp.common import InputError, log
-from wcp.estimators import WCPClassifier
+from wcp.estimators import Estimator
 from wcp.fitting.certificate import Certificate
 from wcp.io.own_columns import DRAW
 from wcp.io.source import Source
-from wcp.targets import UNLABELED
 from wcp.training.runtime import Runtime
 
 
 def certified(
-    model: WCPClassifier, data: Source, sheets: Sequence[Source], target: str, precision: float
+    model: Estimator, data: Source, sheets: Sequence[Source], target: str, precision: float
 ) -> Certificate:
     """It raises unless some rows can be accepted."""
     if not (audits := [sheet for sheet in sheets if sheet.is_sheet and DRAW in sheet.own]):
@@ -25,26 +24,27 @@ def certified(
         )
     checked = pd.concat(_checked(audit, model, data, target) for audit in audits)
     # Sheets that were drawn apart share rows, and an answer goes before a blank.
-    checked = checked.sort_values("code", kind="stable").drop_duplicates(
-        ["key", "copy"], keep="last"
-    )
-    if skipped := int((checked.code == UNLABELED).sum()):
+    checked = checked.sort_values("given", kind="stable")
+    checked = checked.drop_duplicates(["key", "copy"], keep="last")
+    if skipped := int((~checked.given).sum()):
         log.warning(f"{skipped:,} audited rows were skipped. They count as mistakes.")
     examples, device = data.examples(target).iloc[checked.row], Runtime.pick(model.device).device
-    found = model.run_.certificate(examples, checked.code.to_numpy(), precision, device)
+    codes = model.run_.target.encode(checked.label.to_numpy(), model.unlabeled)
+    found = model.run_.certificate(examples, codes, precision, device)
     if found.threshold == np.inf:
         more = f" `wcp audit RUN DATA SHEET --count {found.missing}` draws them."
         raise InputError(found.shortfall(precision) + more * bool(found.missing))
     return found
 
 
-def _checked(audit: Source, model: WCPClassifier, data: Source, target: str) -> pd.DataFrame:
-    """Each audited `row` of the data and its answer's `code`, as far as the sheet was filled in."""
+def _checked(audit: Source, model: Estimator, data: Source, target: str) -> pd.DataFrame:
+    """Each audited `row` of the data and its `label`, as far as the sheet was filled in."""
     audit.target(target)  # or its answers would go unread
-    codes = model.run_.target.encode(audit.labels(target, model.unlabeled)[0], model.unlabeled)
+    labels, kind = audit.labels(target, model.unlabeled)[0], model.run_.target
+    given = kind.given(kind.encode(labels, model.unlabeled))
     turns = pd.to_numeric(audit.whole[DRAW].astype(object), errors="coerce")
-    rows = pd.DataFrame({"key": audit.keys(target), "code": codes, "turn": turns})
-    rows = rows[rows.turn <= rows.turn[rows.code != UNLABELED].max()]
+    rows = pd.DataFrame({"key": audit.keys(target), "label": labels, "given": given, "turn": turns})
+    rows = rows[rows.turn <= rows.turn[rows.given].max()]
     found = data.find(rows.key.drop_duplicates(), target, list(audit.without_labels(target, True)))
     places = found.sort_values("score").drop_duplicates("key", keep="last").set_index("key").row
     if len(lost := set(rows.key) - set(places.index)):

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
 
-from wcp.estimators import WCPClassifier
+from wcp.estimators import Estimator
 from wcp.io.guards import code_files, require_free
 from wcp.io.source import Source
 
 
 def require_output(
-    path: Path, overwrite: bool, sources: Sequence[Source], model: WCPClassifier
+    path: Path, overwrite: bool, sources: Sequence[Source], model: Estimator
 ) -> None:
     data = (source.files() for source in sources)
     require_free(path, overwrite, chain(*data, code_files(model.encoder, model.model)))

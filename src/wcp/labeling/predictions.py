@@ -2,23 +2,27 @@
 
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from wcp.common import InputError, progress_bar
-from wcp.estimators import PathLike, WCPClassifier
+from wcp.estimators import Estimator, PathLike
 from wcp.fitting.novelty import NOVEL
 from wcp.io import own_columns as own
 from wcp.io.cells import spell
 from wcp.io.gathering import Gathered
 from wcp.io.guards import require_outside
-from wcp.io.labels import Origin, is_unlabeled
+from wcp.io.labels import Origin
 from wcp.io.opening import Paths, open_sources
 from wcp.io.photo_columns import path_columns, without_image_bytes
 from wcp.io.tables import write_changed, write_table
 from wcp.labeling.audits import certified
 from wcp.labeling.outputs import require_output
 from wcp.labeling.sorting import Photo, sort_photos
+from wcp.targets import Classes, Number
 from wcp.training.runtime import Runtime
+
+COVERAGE = 0.9  # of the intervals that are written for a number
 
 
 class Predictions:
@@ -26,13 +30,13 @@ class Predictions:
 
     `guesses` is blank below `min_confidence`, or below what the audits among the `sheets` need to
     promise a `precision`. Either also leaves `novel` rows blank. No guess replaces a label in the
-    data, in the sheets and corrections that `wcp train` was given, or in `sheets`. `encoding` and
-    `sheet` are as in `wcp.read`.
+    data, in the sheets and corrections that `wcp train` was given, or in `sheets`. A number gets
+    an interval of ± `margin` instead. `encoding` and `sheet` are as in `wcp.read`.
     """
 
     def __init__(
         self,
-        model: WCPClassifier,
+        model: Estimator,
         path: PathLike,
         min_confidence: float = 0,
         sheets: Paths = (),
@@ -48,25 +52,33 @@ class Predictions:
         self._column = self._source.optional_target(column) or column
         self._labels, self._origins = self._source.labels(self._column, model.unlabeled)
         self._examples = self._source.examples(self._column)
+        target, self.margin = model.run_.target, None
+        if isinstance(target, Number):
+            if min_confidence:
+                raise InputError("A number has an interval and no confidence. See --precision.")
+            self.margin = target.margin(COVERAGE)
         if precision is not None:
             self.certificate = certified(model, self._source, self._sheets, self._column, precision)
-            min_confidence = max(min_confidence, self.certificate.threshold)
+            if self.margin is None:
+                min_confidence = max(min_confidence, self.certificate.threshold)
+            else:
+                self.margin = self.certificate.threshold
         with progress_bar(model.verbose):
-            chances, novelty = model.run_.assessed(
+            answers, novelty = model.run_.assessed(
                 self._examples, Runtime.pick(model.device).device
             )
-        self.probabilities = pd.DataFrame(chances, columns=model.run_.target.names, dtype=float)
-        self.confidence = pd.Series(chances.max(1), dtype=float)
-        guesses = pd.Series(model.decide(chances), dtype=object)
-        self.novel = pd.Series(novelty >= NOVEL)
-        accepted = (self.confidence >= min_confidence) & ~(self.novel & (min_confidence > 0))
-        self.guesses = guesses.where(accepted, None)
+        self.probabilities = pd.DataFrame(answers, columns=target.names, dtype=float)
+        self.confidence = pd.Series(target.confidence(answers), self._labels.index, float)
+        self._readable, self.novel = ~np.isnan(answers[:, 0]), pd.Series(novelty >= NOVEL)
+        doubted = (self.confidence < min_confidence) | (self.novel & (min_confidence > 0))
+        guesses = pd.Series(target.cells(answers), dtype=object)
+        self.guesses = guesses.where(self._readable & ~doubted, None)
 
     def write(self, out: PathLike, probabilities: bool = False, overwrite: bool = False) -> None:
         """The data's columns, `prediction`, `confidence`, what is novel, and a check on edits."""
         source, corrected = self._source, self._origins == Origin.CORRECTED
         require_output(Path(out), overwrite, [source, *self._sheets], self._model)
-        added = {own.PREDICTION: self.guesses, own.CONFIDENCE: self.confidence.round(6)}
+        added = {own.PREDICTION: self.guesses, **self._doubts()}
         added |= self._by_class(probabilities) | source.folders_from(Path(out))
         if self._model.run_.novelty:
             added[own.NOVEL] = self.novel
@@ -88,7 +100,8 @@ class Predictions:
         require_output(Path(out), overwrite, [source, *self._sheets], self._model)
         known = self._known()
         labels = known.where(known.notna(), self.guesses)
-        blank = is_unlabeled(source.given(self._column), self._model.unlabeled)
+        target = self._model.run_.target
+        blank = ~target.given(target.encode(source.given(self._column), self._model.unlabeled))
         filled = labels[blank | (self._origins == Origin.CORRECTED)]
         renamed = own.CHECK in source.own and self._column in own.RESULTS
         column = own.GIVEN + self._column if renamed else self._column
@@ -103,16 +116,26 @@ class Predictions:
     def sort_into(self, folder: PathLike, overwrite: bool = False) -> int:
         """Copy the photos into class folders. Returns how many there are."""
         require_outside(Path(folder), self._source.path)
+        if not isinstance(self._model.run_.target, Classes):
+            raise InputError("Only classes can be folders. Write the predictions with --out.")
         if not (paths := path_columns(self._examples)):
             raise InputError("Sorting needs photos in files: a folder, or a table of paths.")
         known = self._known()
         names = known.where(known.notna(), self.guesses).dropna().map(spell)
-        readable, guessed = self._examples[paths[0]][self.confidence.notna()], known.isna().tolist()
+        readable, guessed = self._examples[paths[0]][self._readable], known.isna().tolist()
         photos = [Photo(Path(path), names.get(n), guessed[n]) for n, path in readable.items()]
         sort_photos(photos, self.probabilities.columns, Path(folder), overwrite)
         return len(photos)
 
+    def _doubts(self) -> dict[str, pd.Series]:
+        if not isinstance(target := self._model.run_.target, Number) or self.margin is None:
+            return {own.CONFIDENCE: self.confidence.round(6)}
+        values, ends = self.guesses.astype(float), {own.LOW: -self.margin, own.HIGH: self.margin}
+        return {name: pd.Series(target.rounded(values + end)) for name, end in ends.items()}
+
     def _by_class(self, wanted: bool) -> dict[str, pd.Series]:
+        if wanted and self.margin is not None:
+            raise InputError("A number has no probabilities. Its interval is written in any case.")
         return dict(self.probabilities.round(6).add_prefix(own.PROBABILITY)) if wanted else {}
 
     def _checks(self, predictions: pd.Series, labels: pd.Series) -> pd.Series:
@@ -130,6 +153,8 @@ class Predictions:
         for sheet in reversed(self._sheets):
             data.recall(sheet.answers(column, mark), list(sheet.without_labels(column, True)))
         data.recall(run.sheet_labels, run.modality.names)
-        codes = pd.Series(run.target.encode(data.y, mark))
-        classes = pd.Series(self._model.classes_, dtype=object).reindex(codes).to_numpy()
-        return data.y.mask(pd.notna(classes), classes).where(data.origins.notna(), None)
+        codes = run.target.encode(data.y, mark)
+        if isinstance(run.target, Classes):
+            classes = pd.Series(run.target.classes, dtype=object).reindex(codes).to_numpy()
+            data.y = data.y.mask(pd.notna(classes), classes)
+        return data.y.where(data.origins.notna() & run.target.given(codes), None)

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from wcp.common import InputError
+from wcp.common import InputError, limits
 from wcp.common.options import AUDITED, SUGGESTIONS
-from wcp.estimators import PathLike, WCPClassifier
+from wcp.estimators import Estimator, PathLike
 from wcp.io.cells import spell
 from wcp.io.delimited import escaped
 from wcp.io.files import real, together
@@ -20,10 +20,12 @@ from wcp.io.source import Source
 from wcp.io.tables import write_table
 from wcp.labeling.outputs import require_output
 from wcp.run import pages
+from wcp.targets.listing import as_listing
+from wcp.training.runtime import Runtime
 
 
 def write_suggestions(
-    model: WCPClassifier,
+    model: Estimator,
     path: Paths,
     out: PathLike,
     count: int = SUGGESTIONS,
@@ -42,7 +44,7 @@ def write_suggestions(
 
 
 def write_audit(
-    model: WCPClassifier,
+    model: Estimator,
     path: Paths,
     out: PathLike,
     count: int = AUDITED,
@@ -56,7 +58,7 @@ def write_audit(
 
 
 def _write_sheet(
-    model: WCPClassifier,
+    model: Estimator,
     sources: list[Source],
     out: Path,
     count: int,
@@ -80,12 +82,15 @@ def _write_sheet(
     if audit:
         table[DRAW] = range(1, len(rows) + 1)
     elif run:
-        table.insert(0, GUESS, model.predict(X.iloc[rows]))
+        table.insert(
+            0, GUESS, run.target.cells(run.answers(X.iloc[rows], Runtime.pick(model.device).device))
+        )
     table.insert(0, y.name, None)
+    listed = as_listing(getattr(model, "classes", None)) or y[data.origins.notna()].unique()
+    classes = run.target.choices if run else list(map(spell, listed))[: limits.CLASSES]
     with together():
-        write_table(table, out)
+        write_table(table, out, classes)
         if page:
-            classes = map(spell, model.classes_ if run else y[data.origins.notna()].unique())
             header, cells = escaped(pd.Series(table.columns)), table.apply(escaped).fillna("")
             saved = {"name": f"{out.stem}-labeled.csv", "rows": np.vstack([header, cells]).tolist()}
             previews = pages.previews(X, rows)

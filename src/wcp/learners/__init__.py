@@ -1,12 +1,19 @@
 """Learners, one file each. `lineups.py` says which of them a fit uses."""
 
 from wcp.fitting import Learner
+from wcp.learners.boosting import BoostingLearner
 from wcp.learners.committee import CommitteeLearner
-from wcp.learners.forest import ForestLearner
+from wcp.learners.forest import ForestLearner, MeanForestLearner
 from wcp.learners.kernel import KernelLearner
-from wcp.learners.linear import LinearLearner
+from wcp.learners.linear import LinearLearner, SpellingLearner
+from wcp.learners.names import NamesLearner
 from wcp.learners.network import NetworkLearner
+from wcp.learners.process import ProcessLearner
+from wcp.learners.tagging import TaggingLearner
 from wcp.networks import Fitted
 
 # Those whose models a run can hold.
-LEARNERS = (LinearLearner, KernelLearner, ForestLearner, CommitteeLearner, NetworkLearner)
+LEARNERS = (
+    *(LinearLearner, SpellingLearner, NamesLearner, TaggingLearner, KernelLearner, ProcessLearner),
+    *(ForestLearner, MeanForestLearner, BoostingLearner, CommitteeLearner, NetworkLearner),
+)

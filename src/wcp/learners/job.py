@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from wcp.common import log
 from wcp.fitting import Learner
 from wcp.networks import OwnModel
 from wcp.perturb.losses import DROP_RATIO
+from wcp.targets import Target
 from wcp.training import ranks
 from wcp.training.batches import TrainingSet
 from wcp.training.checkpoints import Checkpoints
@@ -37,6 +38,7 @@ class Job:
     settings: Mapping[str, Any] = field(default_factory=dict)
     deadline: float | None = None  # on the clock of time.monotonic
     safeguard: bool = True
+    flip: bool = False
     model: OwnModel | None = None
     learners: Sequence[Learner] = ()
     checkpoints: Checkpoints | None = None
@@ -50,8 +52,10 @@ class Job:
         states = (self.checkpoints.load(stage) for stage in stages) if self.checkpoints else ()
         return next((state["notes"].get("on_gpu", here) for state in states if state), here)
 
-    def recipe(self, default: Recipe) -> Recipe:
+    def recipe(self, default: Recipe, target: Target) -> Recipe:
         """`default` with the user's method, settings and steps."""
+        if target.divergence != "kl":  # the defaults' settings are for classes
+            default = replace(default, method="wcp", settings={})
         recipe = default.using(self.method, **deepcopy(self.settings))
         if "mask" in self.settings and recipe.method_settings.get("drop_ratio") == 0:
             # Naming a mask asks for DropConnect, even where the recipe does without.

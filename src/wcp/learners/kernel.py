@@ -1,15 +1,13 @@
-"""Gaussian kernel ridge regression on the classes: close to an SVM, in closed form."""
+"""Gaussian kernel ridge regression: close to an SVM, in closed form."""
 
 from dataclasses import dataclass
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from wcp.fitting import Learner, Pool
 from wcp.networks import Fitted, Projection
 
-_MARGIN = 8  # the target of a row's own class: e⁸ to 1 puts scores on the scale of log-odds
 _RIDGE = 0.1  # beside a diagonal of 1: it nearly interpolates, yet repeated rows stay solvable
 _MOST_LANDMARKS = 2000  # the solve is cubic
 
@@ -22,7 +20,7 @@ class Kernel(Fitted):
     bias: Tensor
 
     def forward(self, rows: Tensor) -> Tensor:
-        points = (rows - self.centre) @ self.matrix
+        points = (rows[:, : len(self.centre)] - self.centre) @ self.matrix
         return _gaussian(points, self.landmarks) @ self.weight + self.bias
 
 
@@ -32,8 +30,8 @@ class KernelLearner(Learner):
     projection: Projection
 
     def fit(self, pool: Pool, visible: Tensor) -> Kernel:
-        rows, codes, weights = pool.examples(visible)
-        targets = _MARGIN * F.one_hot(codes).double()
+        (rows, labels, weights), target = pool.examples(visible), pool.target
+        targets = target.slope * target.vectors(labels).double() + target.offset
         landmarks, bias = self.projection(rows[:_MOST_LANDMARKS]), targets.mean(0)
         gram = _gaussian(landmarks, landmarks).double()
         gram += (_RIDGE / weights[:_MOST_LANDMARKS]).diag()

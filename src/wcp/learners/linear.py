@@ -1,14 +1,18 @@
-"""Logistic regression."""
+"""Logistic regression for classes, and ridge regression for the rest."""
 
 import warnings
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from wcp.fitting import Learner, Pool
 from wcp.networks import Fitted
+from wcp.targets import Target
+
+_RIDGE = 0.3  # beside rows of length 1
 
 
 class Linear(Fitted):
@@ -22,24 +26,51 @@ class Linear(Fitted):
         return F.linear(rows[:, : len(self.centre)] - self.centre, self.weight, self.bias)
 
     @classmethod
-    def fit(cls, rows: Tensor, codes: Tensor, weights: Tensor) -> "Linear":
-        from sklearn.linear_model import LogisticRegression
+    def fit(cls, rows: Tensor, labels: Tensor, weights: Tensor, target: Target) -> "Linear":
+        from sklearn.linear_model import LogisticRegression, RidgeCV
 
-        centre = rows.mean(0)
-        # Standardising a rare flag would free it from the penalty, so flags stay 0 or 1.
-        low, high = rows.aminmax(dim=0)
-        is_flag = ((rows == low) | (rows == high)).all(0)
-        scale = torch.where(is_flag, high - low, rows.std(0))
-        scale = torch.where(scale > 1e-4, scale, 1)  # less is rounding, as in a dead unit
-        scaled = (rows - centre) / scale
+        centre, scale = rows.mean(0), usual_scales(rows)
+        scaled = ((rows - centre) / scale).numpy()
         # A near fit serves as well, and so do many classes: neither is worth a warning.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            model = LogisticRegression(tol=1e-3).fit(scaled.numpy(), codes.numpy(), weights.numpy())
-        weight = torch.tensor(model.coef_).float() / scale
-        bias = torch.tensor(model.intercept_).float()
-        if len(weight) == 1:
+        with warnings.catch_warnings(action="ignore"):
+            if target.divergence == "kl":
+                model = LogisticRegression(tol=1e-3).fit(scaled, labels.numpy(), weights.numpy())
+            else:
+                wanted, model = (
+                    target.slope * labels + target.offset,
+                    RidgeCV(np.logspace(-1, 4, 11)),
+                )
+                model.fit(scaled.astype(float), wanted.numpy(), weights.numpy())
+        weight = torch.tensor(model.coef_).float().view(-1, len(scale)) / scale
+        bias = torch.tensor(model.intercept_).float().view(-1)
+        if len(weight) < len(target.names):
             weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
-        return cls(centre=centre, weight=weight, bias=bias)
+        return cls(centre=centre, weight=weight.nan_to_num(), bias=bias)
+
+    def after(self, skipped: int) -> "Linear":
+        """The same, for rows that have so many other features first."""
+        centre, weight = (F.pad(part, (skipped, 0)) for part in (self.centre, self.weight))
+        return Linear(centre=centre, weight=weight, bias=self.bias)
+
+
+def usual_scales(rows: Tensor, flag: float = 1.0) -> Tensor:
+    """Standardising a rare flag would blow it up, so flags go by their step."""
+    low, high = rows.aminmax(dim=0)
+    is_flag = ((rows == low) | (rows == high)).all(0)
+    scale = torch.where(is_flag, flag * (high - low), rows.std(0, correction=len(rows) > 1))
+    return torch.where(scale > 1e-4, scale, 1)  # less is rounding, as in a dead unit
+
+
+def ridge(rows: Tensor, wanted: Tensor, weights: Tensor) -> tuple[Linear, Tensor]:
+    """With all features on one scale; and each row's estimate had it been left out."""
+    centre, bias = rows.mean(0), wanted.mean(0)
+    centred = (rows - centre).double()
+    gram = centred @ centred.T
+    noise = _RIDGE * gram.diagonal().mean().clamp_min(1e-9) / weights
+    inverse = torch.linalg.inv(gram + noise.diag())
+    dual = inverse @ (wanted - bias).double()
+    left_out = wanted - (dual / inverse.diagonal()[:, None]).float()
+    return Linear(centre=centre, weight=(dual.T @ centred).float(), bias=bias), left_out
 
 
 @dataclass
@@ -48,5 +79,18 @@ class LinearLearner(Learner):
     width: int | None = None  # to read only the leading features
 
     def fit(self, pool: Pool, visible: Tensor) -> Linear:
-        rows, codes, weights = pool.examples(visible)
-        return Linear.fit(rows[:, : self.width], codes, weights)
+        rows, labels, weights = pool.examples(visible)
+        return Linear.fit(rows[:, : self.width], labels, weights, pool.target)
+
+
+@dataclass
+class SpellingLearner(Learner):
+    """On the texts' runs of letters alone."""
+
+    name, model = "spelling", Linear
+    start: int  # of their features
+
+    def fit(self, pool: Pool, visible: Tensor) -> Linear:
+        (rows, labels, weights), target = pool.examples(visible, 1500), pool.target
+        wanted = target.slope * target.vectors(labels) + target.offset
+        return ridge(rows[:, self.start :], wanted, weights)[0].after(self.start)

@@ -1,84 +1,120 @@
 """Which learners a pool gets."""
 
 from dataclasses import replace
+from typing import Any
 
-import torch
 from torch import nn
 
 from wcp.common import InputError
 from wcp.fitting import NETWORK, TWIN, Learner, Lineup, Pool
 from wcp.learners import LEARNERS
+from wcp.learners.boosting import BoostingLearner
 from wcp.learners.committee import CommitteeLearner
-from wcp.learners.forest import ForestLearner, affordable_trees
+from wcp.learners.forest import ForestLearner, MeanForestLearner, affordable_trees
 from wcp.learners.graph import GraphLearner, node_limit
 from wcp.learners.job import RIVAL_STAGE, Job
 from wcp.learners.kernel import KernelLearner
-from wcp.learners.linear import LinearLearner
-from wcp.learners.network import NetworkLearner, with_fitted_head
+from wcp.learners.linear import LinearLearner, SpellingLearner
+from wcp.learners.metric import Metric
+from wcp.learners.names import NamesLearner, names_fit
+from wcp.learners.network import NetworkLearner
+from wcp.learners.process import ProcessLearner
+from wcp.learners.space import Space
+from wcp.learners.tagging import TaggingLearner
 from wcp.methods import Task, make_method
-from wcp.modalities import Modality, defaults
+from wcp.modalities import Modality, Named, defaults
 from wcp.networks import Projection, build_network
-from wcp.training.batches import apply
+from wcp.networks.projection import NARROW
+from wcp.training.recipe import Recipe
 
 # Unlabeled rows on which the mix and the error are estimated: fewer where each is a pass through
 # a network, or has a score for hundreds of classes.
-_SURVEYED, _SURVEYED_BY_NETWORK, _SURVEYED_SCORES = 2000, 1000, 400_000
+_SURVEYED, SURVEYED_BY_NETWORK, _SURVEYED_SCORES = 2000, 1000, 400_000
 _TWIN_TIME = 0.07  # the labels-only network's part of a time budget
+_BESIDE_TREES = 0.4  # the network's expected share of the blend, where it is one voice among many
 
 
-def lineup_for(pool: Pool, modality: Modality, job: Job) -> Lineup:
+def lineup_for(pool: Pool, modality: Modality, job: Job, named: Named | None = None) -> Lineup:
     design = {"kind": "own"} if job.model is not None else modality.network(job.sized_for_gpu)
-    lineup = _single(pool, modality, job, design) if design else _committee(pool, modality, job)
+    lineup = _single(pool, modality, job, design) if design else _many(pool, modality, job, named)
     for learner in job.learners:
         if learner.name in (NETWORK, *lineup.scouts, *(known.name for known in LEARNERS)):
             raise InputError(f"There already is a learner called {learner.name!r}.")
         lineup.scouts[learner.name] = learner
-    lineup.surveyed = min(lineup.surveyed, _SURVEYED_SCORES // len(pool.given_mix))
+    lineup.surveyed = min(lineup.surveyed, _SURVEYED_SCORES // len(pool.target.names))
     lineup.adapts = job.method != "supervised"
     if not job.safeguard and not len(pool.unlabeled):
         lineup.scouts = {}  # they would be neither blended nor asked about the pool
     return lineup
 
 
-def _committee(pool: Pool, modality: Modality, job: Job) -> Lineup:
-    recipe = job.recipe(defaults.scaled(defaults.VECTORS, len(pool.inputs)))
-    steps, labels = recipe.schedule.steps, len(pool.labeled)
-    trees = affordable_trees(defaults.trees_for(steps), len(pool.given_mix))
-    rows = defaults.surveyed_rows_for(steps)
-    projection = Projection.fit(pool.inputs, rows)
-    points = apply(projection, pool.inputs, pool.view, torch.device("cpu"))
+def _many(pool: Pool, modality: Modality, job: Job, named: Named | None) -> Lineup:
+    """For vectors."""
+    outputs, labels, has_classes = len(pool.target.names), len(pool.labeled), _has_classes(pool)
+    plain, dense = modality.plain_width, pool.inputs.shape[1] - modality.spelled_width
+    default, hidden = defaults.committee(len(pool.inputs), dense, outputs)
+    recipe = job.recipe(default, pool.target)
+    steps = recipe.schedule.steps
+    trees, rows = affordable_trees(defaults.trees_for(steps), outputs), defaults.rows_for(steps)
 
-    rivals = LinearLearner(), KernelLearner(projection), ForestLearner(trees)
-    scouts: dict[str, Learner] = {learner.name: learner for learner in rivals}
-    if 0 < (plain := modality.plain_width) < pool.inputs.shape[1]:
+    scouts: dict[str, Learner] = {"linear": LinearLearner(dense)}
+    if 0 < plain < dense:
         # A text column that says nothing would drown the others in hundreds of features.
         scouts["plain_linear"] = LinearLearner(plain)
-        scouts["plain_forest"] = ForestLearner(trees, plain)
-    scouts = {name: learner for name, learner in scouts.items() if trees or "forest" not in name}
-    network = CommitteeLearner(job, recipe, projection, points)
+    space = None
+    if plain and trees:
+        forest = (ForestLearner if has_classes else MeanForestLearner)(trees, plain)
+        metric = Metric(pool, forest, rows)
+        scouts |= {"forest": forest, "boosting": BoostingLearner(trees, plain)}
+        scouts["process"] = ProcessLearner(metric, steps)
+        space = Space.learnt(pool, metric) if plain == dense < NARROW else None
+    if space is None:
+        space = Space.of(pool, Projection.fit(pool.inputs[:, :dense], rows))
+        scouts["kernel"] = KernelLearner(space.projection)
+    if pool.target.divergence == "bernoulli":
+        scouts["tagging"] = TaggingLearner(named)
+    elif modality.spelled_width:
+        scouts["spelling"] = SpellingLearner(dense)
+
+    network = CommitteeLearner(job, recipe, space, hidden)
     # It is only there to tell whether the pool helped, which one that is this small cannot have.
     if job.safeguard and recipe.method != "supervised" and len(pool.unlabeled) >= labels:
         scouts[TWIN] = _twin(network)
-    nodes = min(node_limit(len(pool.given_mix)), rows)
+    nodes = min(node_limit(outputs, 1 if space.stretch is None else len(pool.folds)), rows)
     # With more labels than that, the network needs no first guesses.
-    if 2 * labels <= nodes and len(pool.unlabeled) and job.method != "supervised":
+    if has_classes and 2 * labels <= nodes and len(pool.unlabeled) and job.method != "supervised":
         rows = nodes - labels
-        scouts["graph"] = GraphLearner(points, rows)
-    return Lineup(network, scouts, min(_SURVEYED, rows))
+        if named is not None and names_fit(named, pool):
+            scouts["names"] = NamesLearner(named, space, rows)
+        scouts["graph"] = GraphLearner(space, rows)
+    lineup = Lineup(network, scouts, min(_SURVEYED, rows))
+    return lineup if has_classes and space.stretch is None else replace(lineup, share=_BESIDE_TREES)
+
+
+def _has_classes(pool: Pool) -> bool:
+    return pool.target.divergence == "kl"
 
 
 def _single(pool: Pool, modality: Modality, job: Job, design: dict) -> Lineup:
-    device, shape = job.runtime.device, pool.view(pool.inputs[:1], "plain").shape[1:]
-    design |= {"shape": shape, "classes": len(pool.target.names)}
-    recipe = job.recipe(modality.recipe(len(pool.inputs), job.sized_for_gpu))
-    # Bad settings should fail now, not after the labels-only model has trained.
-    make_method(recipe.method, Task(nn.Identity(), 0, pool.given_mix), recipe.method_settings)
-    tuned = design["kind"] == "finetuned"
-    start = with_fitted_head(design, pool, device) if tuned else build_network(design, job.model)
-
-    network = NetworkLearner(job, recipe, design, start)
+    design, recipe = plan(pool, modality, job, design)
+    network = NetworkLearner(job, recipe, design, build_network(design, job.model))
     scouts: dict[str, Learner] = {} if recipe.method == "supervised" else {TWIN: _twin(network)}
-    return Lineup(network, scouts, _SURVEYED_BY_NETWORK, folds=1, device=device)
+    return Lineup(network, scouts, SURVEYED_BY_NETWORK, folds=1, device=job.runtime.device)
+
+
+def plan(pool: Pool, modality: Modality, job: Job, design: dict) -> tuple[dict[str, Any], Recipe]:
+    """The whole design of one costly network, and how to train it."""
+    shape, target = pool.view(pool.inputs[:1], "plain").shape[1:], pool.target
+    design = design | {
+        "shape": shape,
+        "classes": len(target.names),
+        "divergence": target.divergence,
+    }
+    recipe = job.recipe(modality.recipe(len(pool.inputs), job.sized_for_gpu), target)
+    # Bad settings should fail now, not after the labels-only model has trained.
+    task = Task(nn.Identity(), 0, pool.given_mix, target.divergence)
+    make_method(recipe.method, task, recipe.method_settings)
+    return design, recipe
 
 
 def _twin(network: CommitteeLearner | NetworkLearner) -> Learner:

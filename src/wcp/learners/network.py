@@ -1,4 +1,4 @@
-"""One costly network: a convnet, a fine-tuned encoder, or the user's own.
+"""One costly network: a convnet, or the user's own.
 
 It affords one fold, whose labels are hidden for the first part of training and then handed back.
 """
@@ -13,8 +13,7 @@ from torch import nn
 
 from wcp.fitting import Fit, Learner, Pool
 from wcp.learners.job import MAIN_STAGE, Job
-from wcp.learners.linear import Linear
-from wcp.networks import EncoderName, Network, OwnModel, build_network, copy_on, load_encoder
+from wcp.networks import Network, OwnModel, build_network
 from wcp.training.recipe import Recipe
 
 _HIDDEN_UNTIL = 0.5  # of the schedule: enough to be scored, and enough left to learn them in
@@ -36,23 +35,22 @@ class NetworkLearner(Learner):
         trainer = job.trainer(self.stage, deepcopy(self.start), data, self.recipe, self.time_share)
         if "held_out" not in trainer.notes:
             trainer.run(self.stage, job.checkpoints, until=_HIDDEN_UNTIL)
-            halfway, asked = Network(trainer.result()), torch.cat([fold.hidden, pool.surveyed])
+            halfway = network_of(trainer.result(), self.design)
+            asked = torch.cat([fold.hidden, pool.surveyed])
             trainer.notes["held_out"] = pool.scores(halfway, asked, job.runtime.device)
         trainer.feed(pool.training_set(pool.inputs, pool.labeled))
-        model, scores = Network(job.finish(self.stage, trainer)), trainer.notes["held_out"]
+        model, scores = (
+            network_of(job.finish(self.stage, trainer), self.design),
+            trainer.notes["held_out"],
+        )
         return Fit(model, lambda *_: scores, dict(self.design), history=trainer.history)
 
     @classmethod
     def blank(cls, design: Mapping[str, Any], own: OwnModel | None) -> Network:
-        return Network(build_network(design, own))
+        return network_of(build_network(design, own), design)
 
 
-def with_fitted_head(design: dict[str, Any], pool: Pool, device: torch.device) -> nn.Module:
-    """An encoder to fine-tune. A random head would send aimless gradients through its weights."""
-    encoder, rows = load_encoder(EncoderName(**design["encoder"])), pool.folds[0].visible
-    vectors = pool.scores(copy_on(device, encoder), rows, device)
-    probe = Linear.fit(vectors, pool.labels[rows], pool.weights[rows])
-    design["width"] = len(probe.centre)
-    model, bias = build_network(design), probe.bias - probe.weight @ probe.centre
-    model.get_submodule("1").load_state_dict({"weight": probe.weight, "bias": bias})
-    return model
+def network_of(
+    body: nn.Module, design: Mapping[str, Any], prepare: nn.Module | None = None
+) -> Network:
+    return Network(body, prepare, design.get("divergence", "kl"))

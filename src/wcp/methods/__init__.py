@@ -38,6 +38,8 @@ METHODS: dict[str, Callable[..., Method]] = {
 def make_method(name: str, task: Task, settings: Mapping[str, Any]) -> Method:
     """The method in `METHODS` under `name`, or the one imported as `module:Class`."""
     factory = look_up("method", name, METHODS)
+    if task.divergence != "kl" and getattr(factory, "needs_classes", False):
+        raise InputError(f"The method {name!r} learns only classes. Use wcp, vat or supervised.")
     try:
         return factory(task, **settings)
     except TypeError as error:

@@ -7,7 +7,7 @@ from wcp.methods.base import Batch, Method
 
 
 class Supervised(Method):
-    views = ()
+    views, needs_classes = (), False
 
     def regularizer(self, model: nn.Module, batch: Batch) -> Tensor:
         return torch.zeros_like(batch.progress)

@@ -1,7 +1,7 @@
 """Kinds of input, one file each."""
 
 from wcp.modalities.arrays import Arrays
-from wcp.modalities.base import Modality, Port, Request
+from wcp.modalities.base import Modality, Named, Port, Request
 from wcp.modalities.columns import Columns
 from wcp.modalities.finetuned import Photos, Texts
 from wcp.modalities.pixels import Pixels

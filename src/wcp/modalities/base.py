@@ -12,13 +12,17 @@ import torch
 from torch import Tensor, nn
 
 from wcp.common import InputError, limits, log
+from wcp.io.cells import sample
 from wcp.io.examples import LONE_COLUMN, Examples, aligned, as_table, is_named
-from wcp.io.images import Decoding, digest
+from wcp.io.images import CENTRED, Decoding, Framing, digest
 from wcp.modalities import defaults
 from wcp.modalities.augment import noisy_rows
 from wcp.modalities.column import Column
 from wcp.modalities.column_kinds import Kind, column_kinds
-from wcp.networks import MOST_TOKENS, EncoderName, ImageEncoder, load_encoder
+from wcp.modalities.embedding import texts_of
+from wcp.modalities.languages import are_english
+from wcp.networks import SPELLING, EncoderName, ImageEncoder, load_encoder
+from wcp.networks.hub import folder_of
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
@@ -35,6 +39,7 @@ class Request:
     encoder: str | None = None
     finetune: bool = False
     own_model: bool = False
+    frozen: bool = False  # whether even small images go through an encoder
 
     @cached_property
     def levels(self) -> list[float] | None:
@@ -61,7 +66,20 @@ class Request:
             if name.kind not in needed:
                 raise InputError(f"{self.encoder} encodes {name.kind}s, and the data has none.")
             chosen[name.kind] = name
-        return {k: chosen.get(k) or EncoderName.resolve(defaults.ENCODERS[k]) for k in needed}
+        return {kind: chosen.get(kind) or self._default_encoder(kind) for kind in needed}
+
+    def _default_encoder(self, kind: str) -> EncoderName:
+        name = EncoderName.resolve(defaults.ENCODERS[kind])
+        if kind == "text":
+            columns = (self.table[column] for column, k in self.kinds.items() if k == kind)
+            words = set(
+                (folder_of(name.name, name.revision) / "vocab.txt").read_text("utf-8").split()
+            )
+            if not all(are_english(texts_of(sample(texts, 500)), words) for texts in columns):
+                log.info("Many of the texts are not in English.")
+                name = EncoderName.resolve(defaults.MULTILINGUAL)
+        log.info(f"Reading {kind}s with {name.name}.")
+        return name
 
     def first(self, *kinds: str) -> str | None:
         return next((name for name, kind in self.kinds.items() if kind in kinds), None)
@@ -78,6 +96,17 @@ class Request:
         return column
 
 
+class Named(NamedTuple):
+    """The outputs' names, encoded like the rows whose features begin at `start`."""
+
+    vectors: Tensor
+    spellings: Tensor | None
+    start: int
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return inputs[:, self.start : self.start + self.vectors.shape[1]]
+
+
 class Port(NamedTuple):
     """An input of an exported model. The `stage`s' outputs, side by side, are the blend's input."""
 
@@ -86,20 +115,23 @@ class Port(NamedTuple):
     facts: dict[str, Any]  # for whoever has to fill it
     stage: nn.Module = nn.Identity()
     tokenizer: str | None = None  # a file's content
+    spelling: nn.Module | None = None  # those of all ports are added up, and come last
 
     @classmethod
-    def of_pixels(cls, column: Column, shape: Sequence[int]) -> "Port":
-        rule = "Rows, columns, channels. Upright, then cut and scaled by ImageOps.fit."
+    def of_pixels(cls, column: Column, shape: Sequence[int], framing: Framing = CENTRED) -> "Port":
+        rule = f"Rows, columns, channels. Upright, then {framing}."
         return cls("pixels", torch.zeros(2, *shape).byte(), {"column": column.name, "rule": rule})
 
     @classmethod
-    def of_encoder(cls, column: Column) -> "Port":
+    def of_encoder(cls, column: Column, longest: int | None = None) -> "Port":
         encoder = load_encoder(column.encoder)
         if isinstance(encoder, ImageEncoder):
-            return cls.of_pixels(column, encoder.shape)
-        example = encoder.tokenize(["An example sentence.", "Another."]).long()
-        facts = {"column": column.name, "shape": ["batch", f"up to {MOST_TOKENS}"]}
-        return cls("tokens", example, facts, tokenizer=encoder.portable_tokenizer())
+            return cls.of_pixels(column, encoder.shape, encoder.framing)
+        # Longer than two windows, or the exporter would take their number for fixed.
+        example = encoder.tokenize(["An example. " * encoder.window, "Another."]).long()
+        longest = longest or encoder.longest
+        facts = {"column": column.name, "shape": ["batch", f"up to {longest}"]}
+        return cls("tokens", example, facts, tokenizer=encoder.portable_tokenizer(longest))
 
 
 @dataclass
@@ -137,6 +169,15 @@ class Modality:
         """How to train one network."""
         return defaults.scaled(defaults.OWN_MODEL, rows)
 
+    def naming(self, descriptions: list[str], device: torch.device) -> Named | None:
+        """None unless words can be compared with its rows."""
+        return None
+
+    @property
+    def most_unlabeled(self) -> int | None:
+        """How many unlabeled rows a fit reads."""
+        return min((defaults.MOST_ENCODED[c.kind] for c in self.columns if c.encoder), default=None)
+
     def points(self, inputs: Tensor) -> Tensor:
         """Rough coordinates, in which near means alike, before anything has been learnt."""
         return inputs.flatten(1).float()
@@ -155,6 +196,11 @@ class Modality:
     def features_by_column(self, width: int) -> dict[str, list[int]]:
         """The places of each column's features among the `width` of an input, if it has any."""
         return {}
+
+    @property
+    def spelled_width(self) -> int:
+        """How many features, at the end, are the texts' spelling."""
+        return SPELLING * any(column.spelled for column in self.columns)
 
     @property
     def plain_width(self) -> int:
@@ -186,7 +232,7 @@ class Modality:
         if self.named and isinstance(getattr(examples, "columns", [0])[0], str):
             return aligned(table, used)
         if table.shape[1] != len(self.names):
-            expected = f"WCPClassifier is expecting {len(self.names)} features as input"
+            expected = f"wcp is expecting {len(self.names)} features as input"
             raise InputError(f"X has {table.shape[1]} features, but {expected}.")
         return table.set_axis(self.names, axis=1)
 

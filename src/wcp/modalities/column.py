@@ -86,6 +86,7 @@ class Column:
     zone: float = 0.0  # hours ahead of UTC, in which dates that state a zone are read
     minutes_first: bool = False  # whether 45:10 is minutes and seconds
     levels: Levels | None = None
+    spelled: bool = False  # whether a text's runs of letters are features too
 
     @property
     def decoding(self) -> Decoding:

@@ -1,6 +1,7 @@
 """A table of mixed columns as one matrix of features, with texts and photos frozen as vectors."""
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -10,10 +11,10 @@ from torch import Tensor
 
 from wcp.common import InputError, limits
 from wcp.io.numbers import decimal_mark
-from wcp.modalities.base import Inputs, Modality, Port, Request
+from wcp.modalities.base import Inputs, Modality, Named, Port, Request
 from wcp.modalities.column import OneHot, Scaler, finite, keep_components_in_proportion
 from wcp.modalities.embedding import embed
-from wcp.networks import load_encoder
+from wcp.networks import SPELLING, caption_vectors, load_encoder, load_spelling, reads_captions
 
 _CHUNK_CELLS = 2_000_000
 _CATEGORY_RULE = (
@@ -32,6 +33,8 @@ class Columns(Modality):
         if request.finetune:
             raise InputError("There is no text or image column whose encoder could be fine-tuned.")
         columns = [request.column(name, encoders.get(kind)) for name, kind in request.kinds.items()]
+        for column in columns:
+            column.spelled = column.kind == "text" and not request.own_model
         deviations = [d for column in columns for d in column.fit(request.table[column.name], mark)]
         keep_components_in_proportion([s for c in columns for s in c.scales], np.array(deviations))
         return cls.of(request, columns)
@@ -48,7 +51,10 @@ class Columns(Modality):
             scaled = [column.formatted_like(table[column.name], mark) for column in scaled]
         parsed = [] if ready else [column.numbers(table[column.name]) for column in scaled]
         codes = [column.codes(table[column.name]) for column in coded]
-        embedded = [embed(table[c.name], c, device) for c in self.columns if c.encoder]
+        embedded = [(c, *embed(table[c.name], c, device)) for c in self.columns if c.encoder]
+        vectors = [both[:, :-SPELLING] if c.spelled else both for c, both, _ in embedded]
+        if spellings := [both[:, -SPELLING:] for c, both, _ in embedded if c.spelled]:
+            vectors.append(reduce(torch.add, spellings))
         scaler, one_hot = Scaler(scaled), OneHot(coded)
 
         def parts(rows: slice) -> Iterator[Tensor]:
@@ -59,14 +65,30 @@ class Columns(Modality):
                 yield scaler(torch.from_numpy(finite(values, names, rows.start)))
             if codes:
                 yield one_hot(torch.from_numpy(np.stack([part[rows] for part in codes], 1)))
-            yield from (vectors[rows] for vectors, _ in embedded)
+            yield from (part[rows] for part in vectors)
 
-        width = self.plain_width + sum(vectors.shape[1] for vectors, _ in embedded)
+        width = self.plain_width + sum(part.shape[1] for part in vectors)
         limits.refuse_beyond(limits.CELLS, len(table) * width, "feature values", "Use fewer rows.")
         features, size = torch.empty(len(table), width), max(1, _CHUNK_CELLS // width)
         for start in range(0, len(table), size):
             features[start : start + size] = torch.cat(list(parts(slice(start, start + size))), 1)
-        return features, {row: why for _, failures in embedded for row, why in failures.items()}
+        return features, {row: why for *_, failures in embedded for row, why in failures.items()}
+
+    def naming(self, descriptions: list[str], device: torch.device) -> Named | None:
+        column = next((column for column in self.columns if column.encoder), None)
+        if column is None or column.encoder is None:
+            return None
+        if column.kind == "text":
+            both = embed(pd.Series(descriptions), column, device)[0]
+            parts = (both[:, :-SPELLING], both[:, -SPELLING:]) if column.spelled else (both, None)
+            return Named(*parts, self.plain_width)
+        if not reads_captions(column.encoder):
+            return None
+        captions = [f"a photo of {words}" for words in descriptions]
+        return Named(caption_vectors(column.encoder, captions), None, self.plain_width)
+
+    def points(self, inputs: Tensor) -> Tensor:
+        return inputs[:, : inputs.shape[1] - self.spelled_width]
 
     def features_by_column(self, width: int) -> dict[str, list[int]]:
         scales = [(c.name, scale) for c in self.columns for scale in c.scales]
@@ -89,4 +111,5 @@ class Columns(Modality):
         for place, column in enumerate(column for column in self.columns if column.encoder):
             port = Port.of_encoder(column)
             name = port.name + (f"_{place}" if place else "")
-            yield port._replace(name=name, stage=load_encoder(column.encoder))
+            spelling = load_spelling(column.encoder) if column.spelled else None
+            yield port._replace(name=name, stage=load_encoder(column.encoder), spelling=spelling)

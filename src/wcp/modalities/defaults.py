@@ -2,16 +2,15 @@
 
 from dataclasses import replace
 
+from wcp.networks.projection import NARROW
 from wcp.perturb import Relative
 from wcp.training.recipe import Recipe, Schedule
-
-# Tables and embeddings: a committee of small networks, each blind to one fold of the labels.
-HIDDEN = (256, 128)
 
 _SMOOTHING = {"epsilon": Relative(0.18), "ramp": 0.3}
 _CLUSTERING = {**_SMOOTHING, "entropy": 0.3, "balance": 1.0}
 _NOISY = {"noise": 0.5, "weight": 10.0}
 
+# Tables and embeddings: a committee of small networks, each blind to one fold of the labels.
 VECTORS = Recipe(
     Schedule(steps=2000, rate=0.01, weight_decay=0.1),
     labeled_batch=48,
@@ -60,7 +59,7 @@ OWN_MODEL = Recipe(
 )
 
 FINETUNE = Recipe(
-    Schedule(steps=300, rate=5e-5, warm_up=0.1, weight_decay=0.01),
+    Schedule(steps=60, rate=1e-4, warm_up=0.1, weight_decay=0.01),
     labeled_batch=16,
     unlabeled_batch=16,
     method="wcp",
@@ -69,6 +68,19 @@ FINETUNE = Recipe(
 )
 
 ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# The unlabeled rows that a fit encodes. More gain little, and the encoder takes nearly all the time.
+MOST_ENCODED = {"text": 30_000, "image": 4_000}
+
+
+def committee(rows: int, width: int, outputs: int) -> tuple[Recipe, tuple[int, ...]]:
+    """Its recipe and hidden layers. A small job learns as much from a fifth of the arithmetic."""
+    if outputs > 16 or (width >= NARROW and rows > 10_000):
+        return scaled(VECTORS, rows), (256, 128)
+    return scaled(replace(VECTORS, labeled_batch=32, unlabeled_batch=96).lasting(1100), rows), (
+        128,
+        64,
+    )
 
 
 def scaled(recipe: Recipe, rows: int) -> Recipe:
@@ -79,10 +91,10 @@ def scaled(recipe: Recipe, rows: int) -> Recipe:
 
 def trees_for(steps: int) -> int:
     """A fit that is cut far shorter than any default should not wait for a full forest."""
-    return min(100, max(10, steps))
+    return min(60, max(10, steps // 2))
 
 
-def surveyed_rows_for(steps: int) -> int:
+def rows_for(steps: int) -> int:
     """The most rows among which neighbours are sought. It binds only on a fit that is cut short."""
     return max(2000, 100 * steps)
 

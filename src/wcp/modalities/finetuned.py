@@ -7,6 +7,7 @@ from typing import Any, Self, cast
 import pandas as pd
 import torch
 
+from wcp.io.images import Framing
 from wcp.modalities import defaults
 from wcp.modalities.base import Inputs, Modality, Port, Request
 from wcp.modalities.embedding import texts_of
@@ -30,9 +31,6 @@ class _FineTuned(Modality):
         shape = encoder.shape if isinstance(encoder, ImageEncoder) else ()
         return cls.of(request, request.alone(name, request.encoders[cls.kind]), shape)
 
-    def ports(self) -> Iterator[Port]:
-        yield Port.of_encoder(self.columns[0])
-
     def network(self, on_gpu: bool) -> dict[str, Any]:
         assert self.columns[0].encoder is not None
         return {"kind": "finetuned", "encoder": asdict(self.columns[0].encoder)}
@@ -44,13 +42,21 @@ class _FineTuned(Modality):
 class Photos(_FineTuned, Pixels):
     kind = "image"
 
+    @property
+    def framing(self) -> Framing:
+        return cast(ImageEncoder, load_encoder(self.columns[0].encoder)).framing
+
 
 class Texts(_FineTuned):
     kind = "text"
 
     def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
         encoder = cast(TextEncoder, load_encoder(self.columns[0].encoder))
-        return encoder.tokenize(texts_of(table[self.columns[0].name])), {}
+        return encoder.tokenize(texts_of(table[self.columns[0].name]), encoder.window), {}
+
+    def ports(self) -> Iterator[Port]:
+        encoder = cast(TextEncoder, load_encoder(self.columns[0].encoder))
+        yield Port.of_encoder(self.columns[0], encoder.window)
 
     def points(self, inputs: torch.Tensor) -> torch.Tensor:
         """Which tokens a text has: running the encoder for this would cost too much."""

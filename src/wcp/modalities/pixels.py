@@ -6,7 +6,7 @@ from typing import Any, Self
 import pandas as pd
 import torch
 
-from wcp.io.images import common_shape, decode_all
+from wcp.io.images import CENTRED, Framing, common_shape, decode_all
 from wcp.modalities import defaults
 from wcp.modalities.augment import ImageViews
 from wcp.modalities.base import FROM_SCRATCH, Inputs, Modality, Port, Request
@@ -22,18 +22,26 @@ class Pixels(Modality):
         if (name := request.first("image")) is None:
             return None
         shape, side = common_shape(request.table[name]), defaults.THUMBNAIL_SIDE
-        small, unasked = max(shape) <= side, not request.encoder and not request.finetune
+        small, unasked = (
+            max(shape) <= side,
+            not (request.encoder or request.finetune or request.frozen),
+        )
         if request.encoder == FROM_SCRATCH or (unasked and (small or request.own_model)):
             return cls.of(request, request.alone(name), shape if small else (side, side, shape[2]))
         return None
 
+    @property
+    def framing(self) -> Framing:
+        return CENTRED
+
     def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
         (column,) = self.columns
-        pixels, unreadable = decode_all(table[column.name], self.shape, column.decoding)
+        cells, framing = table[column.name], self.framing
+        pixels, unreadable = decode_all(cells, self.shape, column.decoding, framing=framing)
         return torch.from_numpy(pixels), unreadable
 
     def ports(self) -> Iterator[Port]:
-        yield Port.of_pixels(self.columns[0], self.shape)
+        yield Port.of_pixels(self.columns[0], self.shape, self.framing)
 
     def view(self, flip: bool = False) -> View:
         return ImageViews(shift=round(min(self.shape[:2]) / 12), flip=flip)

@@ -10,7 +10,8 @@ from torch import nn
 from wcp.common import InputError
 from wcp.common.plugins import look_up
 from wcp.networks.convnet import convnet
-from wcp.networks.encoders import EncoderName, load_encoder
+from wcp.networks.encoders import load_encoder
+from wcp.networks.hub import EncoderName
 
 # A module, a function of (one input's shape, classes) that makes one, or "module:function".
 OwnModel = nn.Module | Callable[[tuple[int, ...], int], nn.Module] | str

@@ -26,14 +26,20 @@ class Committee(nn.Module):
         return self._logits(rows.unflatten(0, (self.members, -1))).flatten(0, 1)
 
     def votes(self, rows: Tensor) -> Tensor:
-        """Every member's log-probabilities for every row, as [member, row, class]."""
-        return self._logits(rows.expand(self.members, -1, -1)).log_softmax(-1)
+        """Every member's logits for every row, as [member, row, class]."""
+        return self._logits(rows.expand(self.members, -1, -1))
 
-    def _logits(self, values: Tensor) -> Tensor:
+    def member(self, place: int, rows: Tensor) -> Tensor:
+        return self._logits(rows[None], slice(place, place + 1))[0]
+
+    def _logits(self, values: Tensor, some: slice | None = None) -> Tensor:
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
             if depth:
                 values = F.silu(F.layer_norm(values, values.shape[-1:]))
-            values = torch.baddbmm(bias.view(self.members, 1, -1), values, weight)
+            bias = bias.view(self.members, 1, -1)
+            if some is not None:
+                weight, bias = weight[some], bias[some]
+            values = torch.baddbmm(bias, values, weight)
         return values
 
 
@@ -42,12 +48,14 @@ def _uniform(shape: tuple[int, ...], fan_in: int) -> nn.Parameter:
 
 
 class Vote(nn.Module):
-    """A committee's mean prediction, as log-probabilities."""
+    """A committee's mean prediction: of the probabilities if `exclusive`, and else of the logits."""
 
-    def __init__(self, committee: Committee) -> None:
+    def __init__(self, committee: Committee, exclusive: bool = True) -> None:
         super().__init__()
-        self.committee = committee
+        self.committee, self.exclusive = committee, exclusive
 
     def forward(self, rows: Tensor) -> Tensor:
+        votes = self.committee.votes(rows)
         # Only a sum along the last axis rounds the same wherever a row stands in its batch.
-        return self.committee.votes(rows).permute(1, 2, 0).contiguous().logsumexp(2).log_softmax(1)
+        votes = (votes.log_softmax(-1) if self.exclusive else votes).permute(1, 2, 0).contiguous()
+        return votes.logsumexp(2).log_softmax(1) if self.exclusive else votes.mean(2)

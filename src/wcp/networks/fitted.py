@@ -19,7 +19,8 @@ class Fitted(nn.Module):
 
     def __init__(self, **tensors: Tensor) -> None:
         super().__init__()
-        for name in inspect.get_annotations(type(self)):
+        kinds = (kind for kind in type(self).__mro__ if issubclass(kind, Fitted))
+        for name in (name for kind in kinds for name in inspect.get_annotations(kind)):
             self.register_buffer(name, tensors.get(name, torch.empty(0)))
 
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
@@ -37,12 +38,20 @@ def copy_on(device: torch.device, module: Module) -> Module:
 class Network(nn.Module):
     """`prepare` maps rows to the space in which the `body` was perturbed."""
 
-    def __init__(self, body: nn.Module, prepare: nn.Module | None = None) -> None:
+    def __init__(
+        self, body: nn.Module, prepare: nn.Module | None = None, divergence: str = "kl"
+    ) -> None:
         super().__init__()
-        self.body, self.prepare = body, prepare or nn.Identity()
+        self.body, self.prepare, self.divergence = body, prepare or nn.Identity(), divergence
 
     def forward(self, rows: Tensor) -> Tensor:
-        return as_scores(self.body(self.prepare(rows)).float().softmax(-1))
+        return self.scores(self.body(self.prepare(rows)).float())
+
+    def scores(self, logits: Tensor) -> Tensor:
+        """Entropy minimisation makes a network sure even when wrong, so its say is capped."""
+        if self.divergence == "kl":
+            return (logits.softmax(-1) + 0.002).log()
+        return logits.clamp(-8, 8) if self.divergence == "bernoulli" else logits
 
     def features(self, rows: Tensor) -> Tensor:
         return self.watching(self, rows)[1]
@@ -61,8 +70,3 @@ class Network(nn.Module):
 
         with heads[-1].register_forward_pre_hook(see) if heads else nullcontext():
             return whole(rows), seen[-1].flatten(1).float()
-
-
-def as_scores(probabilities: Tensor) -> Tensor:
-    """Entropy minimisation makes a network sure even when wrong, so its say is capped."""
-    return (probabilities + 0.002).log()

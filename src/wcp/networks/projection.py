@@ -19,14 +19,14 @@ class Projection(Fitted):
     matrix: Tensor
 
     def forward(self, rows: Tensor) -> Tensor:
-        return (rows - self.centre) @ self.matrix
+        return (rows[:, : len(self.centre)] - self.centre) @ self.matrix
 
     @classmethod
     def fit(cls, rows: Tensor, most_rows: int = _SAMPLE) -> "Projection":
         sample = rows[torch.randperm(len(rows))[: min(_SAMPLE, most_rows)]]
         centre = sample.mean(0)
         sample = sample - centre
-        matrix = _components(sample) if rows.shape[1] >= NARROW else _local_whitening(sample)
+        matrix = _components(sample) if rows.shape[1] >= NARROW else local_whitening(sample)
         size = (sample @ matrix).square().mean().sqrt()
         return cls(centre=centre, matrix=matrix / torch.where(size > 0, size, 1))
 
@@ -37,7 +37,7 @@ def _components(sample: Tensor) -> Tensor:
     return directions[:, : max(NARROW, int((explained < VARIANCE_KEPT).sum()))]
 
 
-def _local_whitening(sample: Tensor) -> Tensor:
+def local_whitening(sample: Tensor) -> Tensor:
     """Shrinks the directions in which neighbours differ, since those seldom part the classes.
 
     With more columns the quiet directions are more often noise, so the effect fades to none.

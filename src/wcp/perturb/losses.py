@@ -13,7 +13,7 @@ from wcp.perturb import steering
 from wcp.perturb.arguments import Arguments
 from wcp.perturb.call import Call, unwrapped
 from wcp.perturb.clean_pass import CleanPass
-from wcp.perturb.divergences import DIVERGENCES, KL, Divergence, OverClasses
+from wcp.perturb.divergences import DIVERGENCES, KL, Divergence, OverClasses, SquaredError
 from wcp.perturb.masks import MASKS, MaskSearch
 from wcp.perturb.outputs import Output
 from wcp.perturb.searches import SEARCHES, Search
@@ -30,6 +30,8 @@ from wcp.perturb.spaces import (
 INPUT_RADIUS = Relative(0.3)
 WEIGHT_RADIUS = Relative(0.003, harm=0.1)
 DROP_RATIO = 0.02
+
+BEND_RADIUS, BEND_WEIGHT = Relative(0.3), 3.0
 
 ADVERSARIAL_RADIUS = Relative(0.1)
 IGNORED_TARGET = -100  # as in F.cross_entropy
@@ -104,7 +106,8 @@ class WCPLoss(PerturbationLoss):
     Left alone, it steers itself: it waits until the model has learnt its labels, sizes its radius
     by the harm that it does, and keeps the classes from merging. It does that best from
     what it has seen, so make it once, outside the loop. Naming `epsilon`, `entropy` or `balance`
-    gives the papers' plain formula instead. A size or weight of 0 switches its part off.
+    gives the papers' plain formula instead. For regression it penalises bends, and not slopes.
+    A size or weight of 0 switches its part off.
 
     Args:
         epsilon: L2 radius per example, as a number or `Relative` to the batch's spread.
@@ -147,10 +150,15 @@ class WCPLoss(PerturbationLoss):
     ) -> None:
         super().__init__(_or(epsilon, INPUT_RADIUS), divergence, share_dropout, input, output)
         has_classes = isinstance(self.divergence, OverClasses)
-        if steer and not has_classes:
-            raise ValueError("steer needs classes: divergence='kl' or 'bernoulli'.")
-        steered = _or(steer, has_classes and (epsilon, entropy, balance) == (None, None, None))
-        self.steering = steering.Steering() if steered else None
+        squared = isinstance(self.divergence, SquaredError)
+        if steer and not (has_classes or squared):
+            raise ValueError("steer needs divergence='kl', 'bernoulli' or 'squared'.")
+        unset = (epsilon, entropy, balance) == (None, None, None)
+        steered = _or(steer, (has_classes or squared) and unset)
+        self.steering = steering.Steering() if steered and has_classes else None
+        self._straightens = steered and squared
+        if self._straightens:
+            self.epsilon = _or(epsilon, BEND_RADIUS)
         self._steers_radius, self._steers_entropy = epsilon is None, entropy is None
 
         drops = not steered or drop_layers is not None or mask != "shared"
@@ -172,7 +180,7 @@ class WCPLoss(PerturbationLoss):
 
     def _find(self, model: nn.Module, arguments: Arguments, learning: bool) -> _Found:
         probes = self.search.probes or self.mask.probes
-        call = self._bind(model, arguments, probes, self.steering is not None)
+        call = self._bind(model, arguments, probes, self.steering is not None or self._straightens)
         dropped = call.weights.select(self.drop_layers) if self.drop_ratio else []
         with call.run(Perturbation()) as output:
             epsilon, score = self.epsilon, lambda moved: call.mean(call.divergence_at(moved))
@@ -200,8 +208,16 @@ class WCPLoss(PerturbationLoss):
             scores = self.mask(clean) if dropped else {}
             worst.keep = {name: keep_mask(score, self.drop_ratio) for name, score in scores.items()}
 
+        if self._straightens:
+            score = self._bend(call, worst)
         settled = terms.detach()
         return call, worst, lambda moved: score(moved) + settled
+
+    def _bend(self, call: Call, worst: Perturbation) -> _Score:
+        """A number should have a slope, so only its departure from a straight line is penalised."""
+        with torch.no_grad(), call.run(worst.scaled(2), same_dropout=self.share_dropout) as beyond:
+            midway = call.clean_output.lerp(beyond, 0.5)
+        return lambda moved: BEND_WEIGHT * call.mean(call.divergence(midway, moved))
 
     def per_example(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
         """The divergence that the worst case causes in each prediction, without a gradient."""

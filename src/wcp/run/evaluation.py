@@ -7,18 +7,19 @@ import torch
 from torch import Tensor
 
 from wcp.io.examples import Examples
+from wcp.networks import copy_on
 from wcp.run.model import Run
-from wcp.targets import Classes
-from wcp.targets.scoring import Scores, score
+from wcp.targets.measures import measure
+from wcp.targets.scoring import Scores
+from wcp.training.batches import apply
 
 _MOST_ROWS, _FEWEST_ROWS, _PREDICTIONS = 500, 50, 20_000  # for each column, and for all together
 
 
 def evaluate(run: Run, examples: Examples, labels: Any, mark: Any, device: torch.device) -> Scores:
-    assert isinstance(run.target, Classes)
     inputs, rows = run.modality.encode(examples, device)
     answers = run.assess(inputs, device).at(rows, len(examples)).answers
-    scores = score(answers, labels, run.target.classes, mark)
+    scores = measure(run.target, answers, labels, mark)
     return scores | {"learners": learners(run), "columns": columns(run, inputs, device)}
 
 
@@ -39,12 +40,14 @@ def columns(run: Run, inputs: Tensor, device: torch.device) -> list[dict[str, An
         return []
     sample = inputs[np.random.default_rng(0).permutation(len(inputs))[:size]]
 
-    def decisions(shuffled: list[int]) -> np.ndarray:
+    blend = copy_on(device, run.blend)
+
+    def scores(shuffled: list[int]) -> Tensor:
         rows = sample.clone()
         rows[:, shuffled] = sample[:, shuffled].roll(1, 0)
-        return run.assess(rows, device).answers.argmax(1)
+        return apply(blend.scores, rows, run.modality.view(), device)
 
-    before = decisions([])
-    changed = {n: float((decisions(f) != before).mean()) for n, f in features.items()}
+    before = scores([])
+    changed = {n: float(run.target.differ(scores(f), before).mean()) for n, f in features.items()}
     ranked = sorted(changed.items(), key=lambda item: -item[1])
     return [{"column": name, "changed": share} for name, share in ranked if share]

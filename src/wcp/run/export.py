@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from wcp.common import InputError
+from wcp.fitting import Blend
 from wcp.io.files import together, write_file
 from wcp.io.guards import require_free, require_replaceable
 from wcp.modalities import Port
@@ -17,14 +18,20 @@ from wcp.run.model import Run
 
 
 class _Whole(nn.Module):
-    def __init__(self, ports: list[Port], blend: nn.Module) -> None:
+    def __init__(self, ports: list[Port], blend: Blend) -> None:
         super().__init__()
         self.stages, self.blend = nn.ModuleList(port.stage for port in ports), blend
+        self.spellings = nn.ModuleDict(
+            {str(n): p.spelling for n, p in enumerate(ports) if p.spelling}
+        )
 
     def forward(self, *inputs: Tensor) -> Tensor:
         viewed = (ImageViews()(x, "plain") if x.dtype == torch.uint8 else x for x in inputs)
         parts = [stage(x) for stage, x in zip(self.stages, viewed, strict=True)]
-        return self.blend(torch.cat(parts, 1) if parts[1:] else parts[0])
+        if spelled := [spelling(inputs[int(n)]) for n, spelling in self.spellings.items()]:
+            parts.append(torch.stack(spelled).sum(0))
+        answers = self.blend(torch.cat(parts, 1) if parts[1:] else parts[0])
+        return self.blend.target.exported(answers)
 
 
 def companion_files(path: Path) -> tuple[Path, Path]:
@@ -45,7 +52,7 @@ def export_onnx(run: Run, path: Path) -> None:
     ports, free = list(run.modality.ports()), torch.export.Dim.DYNAMIC
     shapes = tuple({0: free, 1: free} if port.tokenizer else {0: free} for port in ports)
     whole, examples = _Whole(ports, run.blend).eval(), tuple(port.example for port in ports)
-    options: dict = {"optimize": False, "verbose": False, "output_names": ["probabilities"]}
+    options: dict = {"optimize": False, "verbose": False, "output_names": [run.target.output]}
     options["input_names"] = [port.name for port in ports]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -62,7 +69,7 @@ def export_onnx(run: Run, path: Path) -> None:
         if port.tokenizer:
             files[tokenizer_path] = port.tokenizer
             inputs[port.name]["tokenizer"] = tokenizer_path.name
-    description = {"classes": run.target.names, "inputs": inputs}
+    description = {**run.target.export_facts, "inputs": inputs}
     files[description_path] = json.dumps(description, indent=1, ensure_ascii=False)
     with together():
         for companion, text in files.items():

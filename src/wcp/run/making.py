@@ -1,107 +1,44 @@
-"""From examples and their labels to a run."""
+"""From a pool to a run."""
 
 import hashlib
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.common import InputError, log
-from wcp.fitting import NETWORK, TWIN, Blend, Fit, HeldOut, Lottery, Pool, blended, make_pool
+from wcp.common import log
+from wcp.fitting import NETWORK, TWIN, Blend, Fit, HeldOut, Lottery, Pool, blended
+from wcp.fitting.blend import Blending
 from wcp.fitting.estimate import gather_evidence
+from wcp.fitting.learner import Scores, cross_fit
 from wcp.fitting.novelty import MOST_NODES, Novelty
-from wcp.fitting.pool import shuffled
-from wcp.fitting.resemblance import resemblance, twins
-from wcp.io.examples import Examples, take
+from wcp.io.examples import take
 from wcp.learners.job import Job
-from wcp.learners.lineups import lineup_for
-from wcp.modalities import Modality
+from wcp.learners.lineups import SURVEYED_BY_NETWORK, lineup_for, plan
+from wcp.learners.tuning import TuningLearner
+from wcp.modalities import Modality, Named, Request, fit_modality
+from wcp.modalities.embedding import embed
 from wcp.networks import Network, Projection, copy_on
+from wcp.run.material import Material
 from wcp.run.model import Checked, Run
-from wcp.targets import UNLABELED, Target
+from wcp.training.batches import Hints
 from wcp.training.checkpoints import Checkpoints
 
 _NOVELTY_LABELS, _COSTLY_NODES = 2000, 1000  # the latter where each is a pass through a network
+_FROZEN_TIME = 0.15  # of a budget, before fine-tuning
+_TUNED_LEAD = 1.0  # in standard errors, that a fine-tuned encoder needs over the frozen one
 
 
-@dataclass
-class Labels:
-    """By the user's rows."""
-
-    target: Target
-    codes: Tensor
-    weights: Tensor
-
-    def padded_to(self, rows: int) -> "Labels":
-        more = (0, rows - len(self.codes))
-        return Labels(
-            self.target, F.pad(self.codes, more, value=UNLABELED), F.pad(self.weights, more)
-        )
-
-
-@dataclass
-class Material:
-    """The examples that a fit may learn from, at their places `rows` in the user's data."""
-
+class Outcome(NamedTuple):
     modality: Modality
-    inputs: Tensor
-    rows: np.ndarray
-    fingerprints: np.ndarray
-    covered: float = 1.0  # the share of the pool that the labels speak for
-    left_out: int = 0
-
-    def points(self, places: Tensor) -> Tensor:
-        return self.modality.points(self.inputs[places])
-
-
-def screened(
-    examples: Examples, labels: Labels, fit_modality: Callable[[Examples], Modality], job: Job
-) -> Material:
-    """Unlabeled rows that are unlike the labeled ones are left out, even of the scaling."""
-    strata = labels.target.strata(labels.codes)
-
-    def read(some: Examples) -> Material:
-        job.runtime.reseed(job.seed)
-        modality = fit_modality(some)
-        inputs, rows = modality.encode(some, job.runtime.device)
-        job.runtime.reseed(job.seed)  # whether an encoder had to run must not matter
-        return Material(modality, inputs, rows, modality.fingerprints(some)[rows])
-
-    whole = read(examples)
-    if len(lost := np.setdiff1d(strata[strata != UNLABELED], strata[whole.rows])):
-        raise InputError(f"No image of the class {labels.target.names[lost[0]]!r} can be read.")
-    strangers, covered = resemblance(whole.points, *shuffled(strata[whole.rows]))
-    if not len(strangers):
-        return replace(whole, covered=covered)
-    rows = np.delete(whole.rows, strangers.numpy())
-    part = read(take(examples, rows))
-    return replace(part, rows=rows[part.rows], covered=covered, left_out=len(strangers))
-
-
-def pooled(material: Material, labels: Labels, flip: bool, job: Job) -> tuple[Pool, Tensor]:
-    """The pool; and the part of the weights that whole strata share, as a bias for the scores."""
-    job.runtime.reseed(job.seed)
-    target, codes, weights = (
-        labels.target,
-        labels.codes[material.rows],
-        labels.weights[material.rows],
-    )
-    strata, groups = target.strata(codes), torch.arange(len(codes))
-    labeled, unlabeled = shuffled(strata)
-    groups[labeled] = labeled[twins(material.points, labeled, unlabeled)]
-    drawn = torch.from_numpy(Lottery(material.fingerprints).drawn((strata != UNLABELED).numpy()))
-    # Left to the learners, a stratum's weight would pass for its share of the pool, and be undone.
-    means = (strata[labeled].bincount(weights[labeled]) / strata[labeled].bincount()).float()
-    view, relative = material.modality.view(flip), weights / means[strata]
-    pool = make_pool(material.inputs, view, codes, target, groups, relative, drawn)
-    counts = f"{len(labeled):,} labeled rows in {len(target.names)} classes"
-    log.info(f"{counts}, and {len(unlabeled) + material.left_out:,} unlabeled.")
-    return pool, means.log()
+    fits: dict[str, Fit]
+    held_out: HeldOut
+    rivals: list[str]
+    blending: Blending
 
 
 def resumable(job: Job, pool: Pool, folder: Path, every: float, choices: Mapping[str, Any]) -> Job:
@@ -112,43 +49,97 @@ def resumable(job: Job, pool: Pool, folder: Path, every: float, choices: Mapping
     return replace(job, checkpoints=checkpoints, folds=_digest(pool.hidden))
 
 
-def make_run(material: Material, pool: Pool, costs: Tensor, job: Job) -> Run:
-    lineup = lineup_for(pool, material.modality, job)
-    fits, held_out = lineup.fit(pool)
-    learnt, held_out = held_out.shift, replace(held_out, shift=held_out.shift + costs)
+def make_run(
+    material: Material,
+    pool: Pool,
+    costs: Tensor,
+    named: Named | None,
+    job: Job,
+    tuning: Request | None = None,
+) -> Run:
+    """With a request for `tuning`, the frozen encoder's model comes first and has to be beaten."""
+    first = job
+    if tuning is not None and job.deadline is not None:
+        now = time.monotonic()
+        first = replace(job, deadline=now + _FROZEN_TIME * (job.deadline - now))
+    fits, held_out = lineup_for(pool, material.modality, first, named).fit(pool)
     rivals = [name for name, fit in fits.items() if fit.model is not None and name != NETWORK]
     if not job.safeguard:
         rivals = []
     elif len(rivals) > 1 and TWIN in rivals:
         rivals.remove(TWIN)  # beside others it adds nothing but time
-    weights, share, scores = blended(held_out, NETWORK, rivals)
+    outcome = Outcome(material.modality, fits, held_out, rivals, blended(held_out, NETWORK, rivals))
+    if tuning is not None:
+        request = replace(tuning, examples=take(tuning.examples, material.rows))
+        outcome = _tuned_if_better(outcome, request, job)
+    return _concluded(outcome, material, costs, job)
+
+
+def _tuned_if_better(frozen: Outcome, request: Request, job: Job) -> Outcome:
+    modality, device, pool = fit_modality(request), job.runtime.device, frozen.held_out.pool
+    (column,), shift, scores = modality.columns, frozen.held_out.shift, frozen.blending.scores
+    guesses = pool.target.guesses(scores.by_fold + shift, pool.mix.shares)
+    pool = replace(
+        pool,
+        inputs=modality.encode(request.examples, device)[0],
+        view=modality.view(job.flip),
+        hints=Hints(pool.surveyed, guesses) if len(pool.surveyed) else None,
+        surveyed=pool.surveyed[: SURVEYED_BY_NETWORK // 4],
+    )
+    found = embed(
+        modality.table(request.examples)[column.name][pool.labeled.numpy()], column, device
+    )[0]
+    vectors = found.new_zeros(len(pool.inputs), found.shape[1]).index_put((pool.labeled,), found)
+    design = (modality.network(job.sized_for_gpu) or {}) | {"width": found.shape[1]}
+    job.runtime.reseed(job.seed)
+    learner = TuningLearner(job, *plan(pool, modality, job, design), vectors)
+    fit, tuned = cross_fit(learner, pool, device)
+    held_out = HeldOut(pool, {NETWORK: tuned.shifted(-shift)}, shift)
+    if job.safeguard:
+        gain, deviation = (
+            held_out.gain(tuned.held, scores.held + shift) if len(tuned.held) else (0, 1)
+        )
+        if gain <= _TUNED_LEAD * deviation:
+            log.info("Fine-tuning did no better on held-out labels, so the encoder stays frozen.")
+            return frozen
+    return Outcome(modality, {NETWORK: fit}, held_out, [], blended(held_out, NETWORK, []))
+
+
+def _concluded(outcome: Outcome, material: Material, costs: Tensor, job: Job) -> Run:
+    modality, fits, held_out, rivals, (weights, share, scores) = outcome
+    pool, learnt = held_out.pool, held_out.shift
+    held_out = replace(held_out, shift=learnt + costs)
+    checked = _checked(held_out, scores, torch.from_numpy(material.rows))
+    target = pool.target.settled(checked.answers, checked.labels)
     experts: dict[str, Any] = {name: fits[name].model for name in weights}
     bias = held_out.shift - weights[NETWORK] * learnt  # the network has learnt its part
-    blend = Blend(experts, pool.target, weights=torch.tensor(list(weights.values())), bias=bias)
+    blend = Blend(experts, target, weights=torch.tensor(list(weights.values())), bias=bias)
 
-    used = lineup.adapts and job.method != "adversarial" and len(pool.unlabeled) > 0
+    used = job.method not in ("supervised", "adversarial") and len(pool.unlabeled) > 0
     compared = used and job.safeguard and _has_equal_twin(fits, pool)
     evidence = gather_evidence(held_out, scores, rivals if compared else None, material.covered)
-    evidence = replace(evidence, network_share=share, used_unlabeled=used)
-    evidence = replace(evidence, left_out=material.left_out)
+    given = pool.labeled[~pool.stand_in[pool.labeled]].numpy()
     return Run(
-        material.modality,
-        pool.target,
+        modality,
+        target,
         blend.eval(),
         {name: fits[name].design for name in experts},
-        evidence,
+        replace(evidence, network_share=share, used_unlabeled=used, left_out=material.left_out),
         fits[NETWORK].history,
-        len(pool.unlabeled) + material.left_out,
-        _checked(held_out, scores.held, torch.from_numpy(material.rows)),
-        _novelty(experts[NETWORK], pool, lineup.device),
-        torch.from_numpy(Lottery(material.fingerprints[pool.labeled.numpy()]).tickets),
+        material.unlabeled,
+        checked,
+        _novelty(experts[NETWORK], pool, job.runtime.device),
+        torch.from_numpy(Lottery(material.fingerprints[given]).tickets),
     )
 
 
-def _checked(held_out: HeldOut, scores: Tensor, rows: Tensor) -> Checked:
-    pool, labels = held_out.pool, held_out.labels
-    answers, slips = pool.target.answers(scores + held_out.shift), pool.target.slips(scores, labels)
-    return Checked(rows[pool.hidden], labels, answers, held_out.importance(pool.mix.shift), slips)
+def _checked(held_out: HeldOut, scores: Scores, rows: Tensor) -> Checked:
+    pool, labels, held = held_out.pool, held_out.labels, scores.held
+    slips = pool.target.slips(held, labels) if len(labels) else torch.empty(0)
+    weights = held_out.importance(pool.mix.shift)
+    return Checked(
+        rows[pool.hidden], labels, pool.target.answers(held + held_out.shift), weights, slips
+    )
 
 
 def _has_equal_twin(fits: Mapping[str, Fit], pool: Pool) -> bool:
@@ -158,13 +149,16 @@ def _has_equal_twin(fits: Mapping[str, Fit], pool: Pool) -> bool:
 
 
 def _novelty(network: Network, pool: Pool, device: torch.device) -> Novelty:
-    projected = isinstance(network.prepare, Projection)
-    labeled = pool.some(pool.labeled, _NOVELTY_LABELS if projected else _COSTLY_NODES // 2)
-    others = max(0, (MOST_NODES if projected else _COSTLY_NODES) - len(labeled))
-    rows, strata = torch.cat([labeled, pool.unlabeled[:others]]), pool.target.strata(pool.labels)
-    features = pool.scores(copy_on(device, network).features, rows, device)
     projection = network.prepare if isinstance(network.prepare, Projection) else None
-    return Novelty.fit(features, strata[labeled], projection or Projection.fit(features))
+    labeled = pool.some(pool.labeled, _NOVELTY_LABELS if projection else _COSTLY_NODES // 2)
+    others = max(0, (MOST_NODES if projection else _COSTLY_NODES) - len(labeled))
+    rows, strata = torch.cat([labeled, pool.unlabeled[:others]]), pool.target.strata(pool.labels)
+    if projection is None:
+        features = pool.scores(copy_on(device, network).features, rows, device)
+    else:
+        features = pool.inputs[rows, : len(projection.centre)]
+    # The learnt metric plays down what does not part the known classes, and may part a new one.
+    return Novelty.fit(features, strata[labeled], Projection.fit(features))
 
 
 def _digest(tensor: Tensor) -> str:

@@ -8,14 +8,16 @@ import torch
 from torch import Tensor
 
 from wcp.fitting import NETWORK, Blend, Evidence, Lottery
-from wcp.fitting.certificate import Certificate, certificate
+from wcp.fitting.certificate import Certificate, certificate, tolerance
 from wcp.fitting.novelty import NOVEL, Novelty
-from wcp.io.examples import Examples
+from wcp.io.examples import Examples, take
 from wcp.io.identity import Answers
 from wcp.modalities import Modality
 from wcp.networks import Network, copy_on
 from wcp.targets import Target
 from wcp.training.batches import apply
+
+_STRETCH = 32_768
 
 
 class Checked(NamedTuple):
@@ -59,6 +61,11 @@ class Run:
         return self.assessed(examples, device, novelty=False).answers
 
     def assessed(self, examples: Examples, device: torch.device, novelty: bool = True) -> Assessed:
+        """A stretch at a time, as their features may take far more memory than the examples."""
+        if len(examples) > _STRETCH and any(column.encoder for column in self.modality.columns):
+            stretches = np.array_split(np.arange(len(examples)), len(examples) // _STRETCH + 2)
+            parts = (self.assessed(take(examples, rows), device, novelty) for rows in stretches)
+            return Assessed(*map(np.concatenate, zip(*parts, strict=True)))
         inputs, rows = self.modality.encode(examples, device)
         return self.assess(inputs, device, novelty).at(rows, len(examples))
 
@@ -86,4 +93,7 @@ class Run:
         if self.tickets is not None:
             fresh &= ~np.isin(Lottery(self.modality.fingerprints(examples)).tickets, self.tickets)
         answers, codes, novel = answers[fresh], codes[fresh], novelty[fresh] >= NOVEL
-        return certificate(answers.max(1), answers.argmax(1) != codes, novel, precision)
+        if (confidence := self.target.confidence(answers)) is None:
+            misses = (self.target.unit or 1) * np.abs(answers - codes)[:, 0].astype(float)
+            return tolerance(np.nan_to_num(misses, nan=np.inf), precision)
+        return certificate(confidence, self.target.wrong(answers, codes), novel, precision)

@@ -66,6 +66,11 @@ def colour(code: int) -> str:
     return f"hsl({(210 + code * 137.5) % 360:.0f} 65% {(42, 58, 32)[code % 3]}%)"
 
 
+def shade(value: float) -> str:
+    """From blue to red, over four deviations."""
+    return f"hsl({np.interp(value, (-2, 2), (230, 360)):.0f} 65% 50%)"
+
+
 def flat_map(points: np.ndarray) -> np.ndarray:
     """Two dimensions, from 0 to 1, in which neighbours stay neighbours."""
     from sklearn.manifold import TSNE

@@ -8,8 +8,9 @@ import pandas as pd
 import torch
 
 from wcp.common import InputError
-from wcp.fitting import NETWORK
+from wcp.fitting import NETWORK, Lottery
 from wcp.fitting.novelty import NOVEL
+from wcp.io.cells import spell
 from wcp.io.examples import Examples, take
 from wcp.io.images import decode_all
 from wcp.modalities.augment import ImageViews
@@ -17,8 +18,9 @@ from wcp.networks import copy_on
 from wcp.run import evaluation, pages
 from wcp.run.model import Checked, Run
 from wcp.run.suggestions import Lens, probe
-from wcp.targets import UNLABELED, Classes
-from wcp.targets.scoring import Scores, score
+from wcp.targets import Classes, Target
+from wcp.targets.measures import measure, summary
+from wcp.targets.scoring import Scores
 from wcp.training.runtime import Runtime
 
 _SAMPLE = 1000
@@ -33,43 +35,57 @@ def write_report(
     path: Path, run: Run, examples: Examples, codes: np.ndarray, tested: Scores | None, on: Runtime
 ) -> Scores | None:
     """Write the page, and return the scores that it shows: the `tested` ones, if there are any."""
-    assert isinstance(run.target, Classes)
-    names, known = run.target.names, codes[codes != UNLABELED]
-    if len(known) == 0 or known.max() == len(names):
+    target, given = run.target, run.target.given(codes)
+    has_classes = isinstance(target, Classes)
+    if has_classes and codes.max() == len(target.names):
         raise InputError("A report needs the X and y that the model was fitted on.")
-    table, scores, doubted = run.modality.table(examples), tested, []
+    table, scores = run.modality.table(examples), tested
+    parts: dict[str, Any] = {"doubted": [], "pairs": []}
     if run.held_out is not None and len(rows := run.held_out.rows.numpy()):
         _, labels, answers, weights, _ = (part.numpy() for part in run.held_out)
-        classes = run.target.classes
-        scores = tested or score(answers, classes[labels], classes, None, weights)
+        right = target.decide(target.vectors(run.held_out.labels).numpy())
+        scores = tested or measure(target, answers, right, None, weights)
         if rows.max() < len(codes) and np.array_equal(codes[rows], labels):  # the same data
-            doubted = _doubted_labels(table, run.held_out, names)
-    parts = _survey(run, examples, table, codes, on)
-    parts["learners"] = evaluation.learners(run)
+            parts["doubted"] = doubted_labels(table, run.held_out, target)
+        if target.unit is not None:
+            parts["pairs"] = _pairs(right, target.decide(answers))
+    parts |= _survey(run, examples, table, codes, on)
+    parts["learners"], parts["summary"] = evaluation.learners(run), scores and summary(scores)
     parts["curves"] = {key: _curve(run.history, key) for key in ("loss", "rate")}
     parts |= {"scores": scores, "tested": bool(tested), "mistakes": _commonest_mistakes(scores)}
-    counts = np.bincount(known, minlength=len(names))
-    pages.render("report.html", path, run=run, counts=counts, doubted=doubted, **parts)
+    counts = np.bincount(codes[given], minlength=len(target.names)) if has_classes else None
+    pages.render("report.html", path, run=run, labels=given.sum(), counts=counts, **parts)
     return scores
+
+
+def _pairs(given: np.ndarray, predicted: np.ndarray) -> dict[str, Any]:
+    both = np.c_[given, predicted][:_MAP_POINTS]
+    return {"low": both.min(), "high": both.max(), "points": (both - both.min()) / np.ptp(both)}
 
 
 def _survey(run: Run, X: Examples, table: pd.DataFrame, codes: np.ndarray, on: Runtime) -> dict:
     """What the model makes of a sample: its mix, a map, and the rows that stand out."""
-    names, device, costly = run.target.names, on.device, "encoder" in run.designs[NETWORK]
+    target, device, costly = run.target, on.device, "encoder" in run.designs[NETWORK]
     with on.seeded("report"):
-        rows = _sample(codes, _COSTLY_SAMPLE if costly else _SAMPLE)
+        lottery, labeled = Lottery(run.modality.fingerprints(X)), target.given(codes)
+        rows = _sample(lottery, labeled, _COSTLY_SAMPLE if costly else _SAMPLE)
         inputs, readable = run.modality.encode(take(X, rows), device)
-        rows, lens = rows[readable], Lens(inputs, run.modality.view(), device, run)
-        answers, novelty = run.assess(inputs, device, novelty=True)
-        guesses, given = answers.argmax(1), codes[rows] != UNLABELED
+        rows, lens = rows[readable], Lens(inputs, run.modality, device, run)
+        (answers, novelty), given = run.assess(inputs, device, novelty=True), labeled[rows]
         unlabeled = np.flatnonzero(~given | given.all())
         fragile = unlabeled[lens.fragility(unlabeled).argsort(descending=True)[:_SHOWN].tolist()]
         places = pages.flat_map(lens.coordinates(np.arange(len(rows))[:_MAP_POINTS]).numpy())
         novel = unlabeled[novelty[unlabeled] >= NOVEL]
-        groups = [novel[group] for group in _groups(lens.coordinates(novel).numpy())]
-    colours = np.where(given, codes[rows], guesses)
+        groups = [novel[group] for group in clusters(lens.coordinates(novel).numpy())]
+    known = answers.copy()
+    known[given] = target.vectors(torch.tensor(codes[rows[given]])).numpy()
+    colours = (
+        map(pages.colour, known.argmax(1)) if target.unit is None else map(pages.shade, known[:, 0])
+    )
+    titles = map(spell, target.cells(known))
     return {
-        "predicted_mix": np.bincount(guesses[unlabeled], minlength=len(names)) / len(unlabeled),
+        "predicted_mix": np.bincount(answers[unlabeled].argmax(1), minlength=answers.shape[1])
+        / len(unlabeled),
         "sampled": len(unlabeled),
         "novel": len(novel) / len(unlabeled),
         "novel_groups": [
@@ -81,13 +97,13 @@ def _survey(run: Run, X: Examples, table: pd.DataFrame, codes: np.ndarray, on: R
         ],
         "columns": evaluation.columns(run, inputs, device)[:_MOST_COLUMNS],
         # Labeled points come last, so that they are drawn on top.
-        "points": list(zip(*places.T, colours, given, strict=False))[::-1],
-        "fragile": pages.previews(table, rows[fragile], [_top(a, names) for a in answers[fragile]]),
+        "points": list(zip(*places.T, colours, titles, given, strict=False))[::-1],
+        "fragile": pages.previews(table, rows[fragile], target.captions(answers[fragile])),
         "perturbed": _perturbed_image(run, lens, table.iloc[rows[fragile[0]]]),
     }
 
 
-def _groups(points: np.ndarray) -> list[np.ndarray]:
+def clusters(points: np.ndarray) -> list[np.ndarray]:
     """The places in each cluster, the largest first. Each starts with its most typical."""
     from sklearn.cluster import HDBSCAN
 
@@ -103,16 +119,10 @@ def _groups(points: np.ndarray) -> list[np.ndarray]:
     return sorted(typical, key=len, reverse=True)
 
 
-def _top(probabilities: np.ndarray, names: list[str]) -> str:
-    return f"{names[probabilities.argmax()]}, {probabilities.max():.0%}"
-
-
-def _sample(codes: np.ndarray, size: int) -> np.ndarray:
-    """Some labeled rows, then unlabeled ones."""
-    shuffled = torch.randperm(len(codes)).numpy()
-    unlabeled = shuffled[codes[shuffled] == UNLABELED][:size]
-    labeled = shuffled[codes[shuffled] != UNLABELED][: max(size // 5, size - len(unlabeled))]
-    return np.concatenate([labeled, unlabeled])
+def _sample(lottery: Lottery, given: np.ndarray, size: int) -> np.ndarray:
+    """Some labeled rows, then unlabeled ones: the first, which the fit has encoded already."""
+    unlabeled = lottery.draw(~given)[:size]
+    return np.r_[lottery.draw(given)[: max(size // 5, size - len(unlabeled))], unlabeled]
 
 
 def _curve(history: list[dict[str, float]], key: str) -> dict[str, Any]:
@@ -123,7 +133,7 @@ def _curve(history: list[dict[str, float]], key: str) -> dict[str, Any]:
 
 def _commonest_mistakes(scores: Scores | None) -> list[tuple[str, str, int]] | None:
     """What stands in for a confusion matrix that is too large to read."""
-    if scores is None or len(scores["classes"]) <= _MOST_CLASSES_IN_MATRIX:
+    if scores is None or len(scores.get("confusion", ())) <= _MOST_CLASSES_IN_MATRIX:
         return None
     counts, names = np.array(scores["confusion"]), [item["class"] for item in scores["classes"]]
     np.fill_diagonal(counts, 0)
@@ -132,12 +142,16 @@ def _commonest_mistakes(scores: Scores | None) -> list[tuple[str, str, int]] | N
     return [(names[a], names[b], counts[a, b]) for a, b in pairs if counts[a, b]]
 
 
-def _doubted_labels(table: pd.DataFrame, held_out: Checked, names: list[str]) -> list[dict]:
+def doubted_labels(table: pd.DataFrame, held_out: Checked, target: Target) -> list[dict]:
     """Labels that are likelier wrong than right."""
-    rows, codes, answers, _, slips = (part.numpy() for part in held_out)
-    worst = [p for p in (-slips).argsort() if slips[p] > 0.5 and answers[p].argmax() != codes[p]]
-    says = [f"labeled {names[codes[p]]}; looks like {_top(answers[p], names)}" for p in worst]
-    return pages.previews(table, rows[worst[: 3 * _SHOWN]], says[: 3 * _SHOWN])
+    rows, _, answers, _, slips = (part.numpy() for part in held_out)
+    given, guessed = target.cells(target.vectors(held_out.labels).numpy()), target.cells(answers)
+    worst = [p for p in (-slips).argsort() if slips[p] > 0.5 and given[p] != guessed[p]][
+        : 3 * _SHOWN
+    ]
+    captions = zip(given[worst], target.captions(answers[worst]), strict=True)
+    says = [f"labeled {spell(label)}; looks like {caption}" for label, caption in captions]
+    return pages.previews(table, rows[worst], says)
 
 
 def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, str]]:
@@ -150,11 +164,11 @@ def _perturbed_image(run: Run, lens: Lens, row: pd.Series) -> list[tuple[str, st
     (column,) = run.modality.columns
     pixels, _ = decode_all([row[column.name]], port.example.shape[1:], column.decoding, quiet=True)
     image = ImageViews()(torch.from_numpy(pixels).to(lens.device), "plain")
-    change = probe().perturbation(body, image).inputs
+    change = probe(divergence=run.target.divergence).perturbation(body, image).inputs
     assert change is not None
     with torch.no_grad():
-        answers = body(torch.cat([image, image + change])).softmax(1).cpu().numpy()
-    before, after = (_top(answer, run.target.names) for answer in answers)
+        answers = run.target.answers(body(torch.cat([image, image + change]))).cpu().numpy()
+    before, after = run.target.captions(answers)
     magnified = 0.5 + change / (6 * change.std()).clamp_min(1e-12)
     panels = (255 * torch.cat([image, magnified, image + change]).clamp(0, 1)).round().byte()
     pictures = map(pages.data_uri, panels.permute(0, 2, 3, 1).cpu().numpy())

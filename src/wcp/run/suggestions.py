@@ -10,10 +10,12 @@ from torch import Tensor
 from wcp.common import InputError
 from wcp.fitting import NETWORK, Lottery
 from wcp.fitting.lottery import CHOSEN_PER_DRAWN
+from wcp.io.examples import Examples, take
+from wcp.modalities import Modality
 from wcp.networks import Network, Projection, copy_on
 from wcp.perturb import Relative, VATLoss
 from wcp.run.model import Run
-from wcp.training.batches import View, apply
+from wcp.training.batches import apply
 
 # Its radius is smaller than in training, so that only rows near a boundary move.
 probe = partial(VATLoss, Relative(0.1))
@@ -28,7 +30,7 @@ class Lens:
     """Stored examples as the network of a `run` sees them, or as they are if there is none yet."""
 
     inputs: Tensor
-    view: View
+    modality: Modality
     device: torch.device
     run: Run | None
 
@@ -39,34 +41,31 @@ class Lens:
         return copy_on(self.device, network)
 
     def fragility(self, rows: np.ndarray) -> Tensor:
-        """How far the worst small change moves each prediction, as a KL divergence."""
+        """How far the worst small change moves each prediction, as a divergence."""
+
+        network = self.network
 
         def divergences(batch: Tensor) -> Tensor:
-            return probe().per_example(self.network.body, self.network.prepare(batch))
+            return (
+                probe(divergence=network.divergence)
+                .per_example(network.body, network.prepare(batch))
+                .view(len(batch), -1)
+                .sum(1)
+            )
 
-        return apply(divergences, self.inputs[rows], self.view, self.device)
+        return apply(divergences, self.inputs[rows], self.modality.view(), self.device)
 
     def coordinates(self, rows: np.ndarray) -> Tensor:
         """Points whose distances say how alike the examples are."""
         if self.run is not None:
-            return apply(self._represent, self.inputs[rows], self.view, self.device)
-        flat = self.inputs[rows].flatten(1).float()
+            return apply(self._represent, self.inputs[rows], self.modality.view(), self.device)
+        flat = self.modality.points(self.inputs[rows])
         return Projection.fit(flat)(flat)
 
     def _represent(self, batch: Tensor) -> Tensor:
         return self.network.prepare(self.network.features(batch))
 
-    def pick(self, blank: np.ndarray, count: int, lottery: Lottery) -> np.ndarray:
-        """The `blank` rows most worth labeling, with random ones among them."""
-        if not len(distinct := lottery.draw_distinct(blank)):
-            raise InputError("Every unlabeled row is a copy of a labeled one, or cannot be read.")
-        count = min(count, len(distinct))
-        drawn, rest = np.split(distinct, [count // (CHOSEN_PER_DRAWN + 1)])
-        labeled = np.r_[drawn, np.flatnonzero(~blank)]
-        chosen = self._covering(rest, labeled, count - len(drawn), lottery.copies)
-        return np.insert(chosen, CHOSEN_PER_DRAWN * np.arange(1, len(drawn) + 1), drawn)
-
-    def _covering(
+    def covering(
         self, unlabeled: np.ndarray, labeled: np.ndarray, count: int, copies: np.ndarray
     ) -> np.ndarray:
         """Greedily, the rows that bring the most fragile examples nearest to a label.
@@ -74,20 +73,41 @@ class Lens:
         Each pick covers its neighbours, so the next goes elsewhere. With no model every example
         counts alike, and the picks cover the data.
         """
-        most = max(_CANDIDATES, count)
-        unlabeled, labeled = (
-            r[torch.randperm(len(r)).numpy()[:most]] for r in (unlabeled, labeled)
-        )
         points = self.coordinates(np.concatenate([unlabeled, labeled]))
         points, anchors = points[: len(unlabeled)], points[len(unlabeled) :]
         need = torch.tensor(copies[unlabeled]).float()
-        if self.run is not None:
+        # A number moves most where it is steep, which is not where it is unknown.
+        if self.run is not None and self.run.target.unit is None:
             need *= ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** _FOCUS
 
         distances = torch.cdist(points, points).square_()
         gaps = torch.cdist(points, anchors).amin(1).square() if len(anchors) else distances.amax(1)
         relief = distances.neg_().add_(gaps).clamp_min_(0)  # [candidate, example]
         return unlabeled[greedy_cover(relief, need, count)]
+
+
+def suggestions(
+    examples: Examples,
+    blank: np.ndarray,
+    count: int,
+    modality: Modality,
+    device: torch.device,
+    run: Run | None,
+) -> np.ndarray:
+    """The `blank` rows most worth labeling, with random ones among them."""
+    lottery, most = Lottery(modality.fingerprints(examples)), max(_CANDIDATES, count)
+    distinct, labeled = lottery.draw_distinct(blank), lottery.draw(~blank)[:most]
+    # A fit has encoded the start of the order. Elsewhere the candidates may be any.
+    drawn, rest = np.split(distinct[: max(modality.most_unlabeled or len(blank), count)], [count])
+    rows = np.r_[drawn, rest[torch.randperm(len(rest)).numpy()[: most - len(drawn)]], labeled]
+    inputs, readable = modality.encode(take(examples, rows), device)
+    rows = rows[readable]
+    if not (count := min(count, int(blank[rows].sum()))):
+        raise InputError("Every unlabeled row is a copy of a labeled one, or cannot be read.")
+    drawn, rest = np.split(np.flatnonzero(blank[rows]), [count // (CHOSEN_PER_DRAWN + 1)])
+    known, lens = np.r_[drawn, np.flatnonzero(~blank[rows])], Lens(inputs, modality, device, run)
+    chosen = lens.covering(rest, known, count - len(drawn), lottery.copies[rows])
+    return rows[np.insert(chosen, CHOSEN_PER_DRAWN * np.arange(1, len(drawn) + 1), drawn)]
 
 
 def greedy_cover(relief: Tensor, need: Tensor, count: int) -> list[int]:

@@ -57,14 +57,14 @@ def score(
     )
     rarest = [code for code in shares[: len(classes)].argsort(kind="stable") if given[code]]
     rare = rarest[:1] + [c for c in rarest[1:_MOST_RARE] if 2 * size * shares[c] < 1]
-    ranks = [_ranking(chances[:, c], codes == c, weights, c in rare) for c in range(size)]
+    ranks = [ranking(chances[:, c], codes == c, weights, c in rare) for c in range(size)]
     judged = [ranks[rarest[0]]] if size == 2 else ranks  # of two classes, the rarer is the target
     return {
         "error": error,
         "standard_error": (error * (1 - error) / len(codes)) ** 0.5,
         "balanced_accuracy": float((hits[given > 0] / given[given > 0]).mean()),
         "calibration_error": calibration_error(probabilities.max(1), codes == guesses),
-        **{name: _mean(judged, name) for name in ("roc_auc", "average_precision")},
+        **{name: mean_of(judged, name) for name in ("roc_auc", "average_precision")},
         "rows": len(codes),
         "rows_skipped": int((~scored).sum()),
         "classes": [
@@ -81,7 +81,7 @@ def score(
     }
 
 
-def _ranking(chances: np.ndarray, members: np.ndarray, weights: np.ndarray, rare: bool) -> Scores:
+def ranking(chances: np.ndarray, members: np.ndarray, weights: np.ndarray, rare: bool) -> Scores:
     """How well a class's probability finds its `members`; for a `rare` one, at some thresholds."""
     from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
@@ -104,6 +104,6 @@ def _ranking(chances: np.ndarray, members: np.ndarray, weights: np.ndarray, rare
     }
 
 
-def _mean(ranks: list[Scores], name: str) -> float | None:
+def mean_of(ranks: list[Scores], name: str) -> float | None:
     known = [each[name] for each in ranks if each[name] is not None]
     return float(np.mean(known)) if known else None

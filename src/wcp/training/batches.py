@@ -46,6 +46,7 @@ class TrainingSet:
     view: View = as_stored
     hints: Hints | None = None
     weights: Tensor | None = None  # of each row's label
+    divergence: str = "kl"  # under any other, `codes` are the wanted outputs
 
     def outputs(
         self, model: Callable[[Tensor], Tensor], rows: Tensor, device: torch.device
@@ -103,8 +104,11 @@ class Batches:
         pools = [torch.arange(len(data.inputs))] * len(data.labeled)
         self._pool = _Shuffle(pools, recipe.unlabeled_batch, home, (seed, "pool"))
 
-        self._targets = torch.eye(len(data.class_prior), device=home)
-        self._weights = None if data.weights is None else data.weights.to(home)
+        self._classes = len(data.class_prior) if data.divergence == "kl" else 0
+        self._weights = (torch.ones(len(data.codes)) if data.weights is None else data.weights).to(
+            home
+        )
+        self._one_hot = torch.eye(self._classes, device=home)
 
         self._hints = None
         if data.hints is not None and views:
@@ -114,21 +118,24 @@ class Batches:
 
     def at(self, step: int, progress: float) -> Batch:
         labeled = self._labeled.at(step)
-        targets = self._targets[self._codes[labeled]]
-        if self._weights is not None:
-            targets = targets * self._weights[labeled][..., None]
+        targets, weights = self._codes[labeled], self._weights[labeled][..., None]
+        targets = self._one_hot[targets] if self._classes else targets
         if self._hints is not None:
             places = self._hinted.at(step)
             guesses = self._hints.guesses.take_along_dim(places[..., None], 1)
             labeled = torch.cat([labeled, self._hints.rows[places]], 1)
-            targets = 2 * torch.cat([targets, guesses * self._hints.weight(progress)], 1)
+            targets = torch.cat([targets, guesses], 1)
+            weights = 2 * torch.cat([weights, torch.full_like(weights, Hints.weight(progress))], 1)
         (inputs,) = self._fetch(labeled, ["weak"])
         rows = self._pool.at(step) if self._views else labeled[:, :0]
         views = self._fetch(rows, self._views) if self._views else ()
-        targets, rows = (
-            t.flatten(0, 1).to(self._device, non_blocking=True) for t in (targets, rows)
+        targets, weights, rows = (
+            t.flatten(0, 1).to(self._device, non_blocking=True) for t in (targets, weights, rows)
         )
-        return Batch(inputs, targets, views, rows, torch.full((), progress, device=self._device))
+        done = torch.full((), progress, device=self._device)
+        if self._classes:
+            return Batch(inputs, targets * weights, views, rows, done)
+        return Batch(inputs, targets, views, rows, done, weights[:, 0])
 
     def _fetch(self, rows: Tensor, kinds: Sequence[str]) -> tuple[Tensor, ...]:
         stored = self._inputs.index_select(0, rows.flatten())

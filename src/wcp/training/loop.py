@@ -32,7 +32,7 @@ class Trainer:
     ) -> None:
         self.model = moved_to(runtime.device, model).train()
         self.recipe, self.runtime, self.seed = recipe, runtime, seed
-        task = Task(model, len(data.inputs), data.class_prior)
+        task = Task(model, len(data.inputs), data.class_prior, data.divergence)
         self.method = make_method(recipe.method, task, recipe.method_settings).to(runtime.device)
         self.feed(data)
 

@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from wcp.common.errors import TrainingError
 
+_in_step = ContextVar("in_step", default=False)
 Number = TypeVar("Number", int, float)
 # How gloo and NCCL say that the other end has gone. They have no exception of its own for it.
 _PEER_GONE = re.compile("(closed|reset) by (remote )?peer|broken pipe|remote process exited", re.I)
@@ -64,6 +66,30 @@ def agreed(value: Number) -> Number:
     with peers_alive():
         dist.broadcast(shared, 0)
     return type(value)(shared.item())
+
+
+@contextmanager
+def in_step() -> Iterator[None]:
+    """All ranks do the same inside, so they can share out the work."""
+    token = _in_step.set(count() > 1)
+    try:
+        yield
+    finally:
+        _in_step.reset(token)
+
+
+def share_of(work: list) -> list:
+    return work[rank() :: count()] if _in_step.get() else work
+
+
+def merged(results: dict) -> dict:
+    """Those of every rank's `share_of` some work."""
+    if not _in_step.get():
+        return results
+    parts: list = [None] * count()
+    with peers_alive():
+        dist.all_gather_object(parts, results)
+    return {key: value for part in parts for key, value in part.items()}
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""The scikit-learn estimator."""
+"""What the estimators share: their parameters, the fit, and all that does not decide."""
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -6,34 +6,36 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from wcp.common import InputError, limits, log, progress_bar
+from wcp.common import InputError, limits, progress_bar
 from wcp.common.options import AUDITED, CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
 from wcp.common.plugins import look_up
 from wcp.fitting import Lottery
+from wcp.fitting.certificate import Certificate
 from wcp.io.examples import Examples, as_examples, stacked, take
 from wcp.io.labels import as_labels, as_weights, is_unlabeled
 from wcp.io.run_files import is_finished
 from wcp.learners import Learner
 from wcp.learners.job import Job
 from wcp.methods import METHODS
-from wcp.modalities import Modality, Request, fit_modality
+from wcp.modalities import Request, fit_modality
 from wcp.networks import OwnModel
 from wcp.run.evaluation import evaluate
 from wcp.run.export import export_onnx
-from wcp.run.making import Labels, make_run, pooled, resumable, screened
+from wcp.run.making import make_run, resumable
+from wcp.run.material import Labels, pooled, screened
 from wcp.run.model import Run
-from wcp.run.store import read_run, write_run
-from wcp.run.suggestions import Lens
-from wcp.targets import UNLABELED, Classes
+from wcp.run.store import write_run
+from wcp.run.suggestions import suggestions
+from wcp.targets import Target
 from wcp.targets.scoring import Scores
 from wcp.training import ranks
 from wcp.training.runtime import Runtime
@@ -42,33 +44,22 @@ PathLike = str | os.PathLike[str]
 Found = TypeVar("Found")
 # Parameters that describe this machine or this process, not the model.
 _LOCAL = ("device", "compile", "checkpoints", "checkpoint_every", "verbose")
-# Those that a loaded run takes over. Others may name code, and are only a record.
-_RESTORED = ("steps", "time", "encoder", "finetune", "flip", "ignore", "unlabeled", "safeguard")
-
-
-@dataclass(kw_only=True, eq=False, repr=False)
-class WCPClassifier(ClassifierMixin, BaseEstimator):
-    """A classifier that learns from unlabeled rows too: tables, arrays, texts or images.
-
-    In `y`, None, NaN, "" and `unlabeled` mark the rows that have no label.
-
-    Args:
+PARAMETERS = """
         method: A name from `wcp.methods.METHODS`, or "module:Class". By default "wcp", or
-            "wcp_match" for images learnt from scratch.
+            "wcp_match" for classes of images that are learnt from scratch.
         search: How WCP or VAT finds its additive perturbations; see `WCPLoss`.
         mask: How WCP finds the connections to drop; naming one turns DropConnect on.
         settings: Other arguments of the method, such as `{"epsilon": wcp.Relative(0.1)}`.
         steps: Training steps. By default they grow with the number of rows.
         time: A budget for the whole fit in place of `steps`: seconds, or a text such as "5m".
         model: Your own network: a module, which is copied, or a function of one input's shape
-            and the number of classes that makes one.
+            and the number of outputs that makes one.
         learners: More labels-only learners to blend; see `wcp.learners.Learner`.
         encoder: A Hub name or folder for texts or photos, or "none" to learn images from scratch.
-        finetune: Whether to train the encoder itself.
-        flip: Whether a mirrored image keeps its class.
+        finetune: Whether to train the encoder itself, and keep that if held-out labels say so.
+        flip: Whether a mirrored image keeps its label.
         ignore: Columns to leave out.
-        unlabeled: The mark of an unlabeled row. Pass None if −1 is a class.
-        safeguard: Whether to blend with a labels-only model, as held-out labels support.
+        safeguard: Whether to blend with labels-only models, as held-out labels support.
         device: "cpu", "cuda" or "mps". By default, the fastest there is.
         compile: Whether to compile the training step. By default, only where that pays.
         checkpoints: A folder in which to keep the fit's state, and from which to resume it.
@@ -77,13 +68,16 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         random_state: The seed.
 
     Attributes:
-        classes_: The classes, in the labels' own spelling and type.
         n_unlabeled_: How many rows were taken as unlabeled.
         n_iter_: The steps that were trained.
         evidence_: Its `error` on the pool with an `interval`, and more; see `evidence_.verdict()`.
-        held_out_: For the labels that were held out, by row, the probabilities that they got.
-        history_: The training loss over time.
-    """
+        held_out_: For the labels that were held out, by row, the answers that they got.
+        history_: The training loss over time."""
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Estimator(BaseEstimator):
+    _several: ClassVar[bool] = False  # whether a row may have several labels
 
     method: str | None = None
     search: Any = None
@@ -97,7 +91,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
     finetune: bool = False
     flip: bool = False
     ignore: Collection[str] | str = ()
-    unlabeled: Any = UNLABELED
+    unlabeled: Any = None
     safeguard: bool = True
     device: str | None = None
     compile: bool | None = None
@@ -107,7 +101,6 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
     random_state: Any = None
 
     # All that a fit leaves is in `run_`, and these only look into it.
-    classes_ = property(attrgetter("run_.target.classes"))
     n_unlabeled_ = property(attrgetter("run_.unlabeled_rows"))
     n_iter_ = property(lambda self: int(self.history_[-1]["step"]))
     evidence_ = property(attrgetter("run_.evidence"))
@@ -115,10 +108,11 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def held_out_(self) -> pd.DataFrame:
+        names = getattr(self, "classes_", self.run_.target.names)
         if (held_out := self.run_.held_out) is None:
-            return pd.DataFrame(columns=self.classes_)
-        table = pd.DataFrame(held_out.answers.numpy(), held_out.rows.numpy(), self.classes_)
-        return table.sort_index()
+            return pd.DataFrame(columns=names)
+        answers = self.run_.target.exported(held_out.answers)
+        return pd.DataFrame(answers.numpy(), held_out.rows.numpy(), names).sort_index()
 
     @property
     def n_features_in_(self) -> int:
@@ -130,9 +124,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
             raise AttributeError("The columns of X had no names.")
         return np.array(self.run_.modality.names, dtype=object)
 
-    def fit(
-        self, X: Any, y: Any, X_unlabeled: Any = None, sample_weight: Any = None
-    ) -> "WCPClassifier":
+    def fit(self, X: Any, y: Any, X_unlabeled: Any = None, sample_weight: Any = None) -> Self:
         """Learn from `X`, whose labels `y` may be mostly missing, and from `X_unlabeled`.
 
         `sample_weight` says how much each label of `y` matters; 0 leaves its row unlabeled.
@@ -142,38 +134,24 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         if X_unlabeled is not None:
             examples = stacked(examples, as_examples(X_unlabeled))
             labels = labels.padded_to(len(examples))
+        request = self._request(examples)
+        tuning = request if self.finetune else None
+        if tuning:
+            fit_modality(tuning)  # to fail now, if there is nothing to fine-tune
+            request = replace(request, finetune=False, frozen=True)
         with progress_bar(self.verbose), job.runtime.seeded(job.seed), torch.enable_grad():
-            material = screened(examples, labels, self._modality, job)
-            pool, costs = pooled(material, labels, self.flip, job)
+            with ranks.in_step():
+                material = screened(request, labels, job)
+            pool, costs, named = pooled(material, labels, job)
             if self.checkpoints is not None:
                 folder, choices = Path(self.checkpoints), self._portable_params()
                 job = resumable(job, pool, folder, self.checkpoint_every, choices)
-            self.run_ = make_run(material, pool, costs, job)
+            self.run_ = make_run(material, pool, costs, named, job, tuning)
         return self
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Calibrated probabilities in the order of `classes_`; NaN for an unreadable image."""
-        return self._applying(Run.answers, X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row; None for an unreadable image."""
-        return self.decide(self.predict_proba(X))
-
-    def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """What `predict` gives for these `probabilities`."""
-        return self.run_.target.decide(probabilities)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Accuracy on the rows that have a label."""
-        probabilities = self.predict_proba(X)
-        codes = self._codes(y, len(probabilities))
-        right = (probabilities.argmax(1) == codes) & ~np.isnan(probabilities[:, 0])
-        weights = np.where(codes == UNLABELED, 0, 1.0 if sample_weight is None else sample_weight)
-        return float(np.average(right, weights=weights)) if weights.any() else np.nan
 
     def evaluate(self, X: Any, y: Any) -> Scores:
         """Results overall, per class, per learner and per column, as `wcp evaluate --json` has."""
-        return self._applying(evaluate, X, as_labels(y, len(as_examples(X))), self.unlabeled)
+        return self._applying(evaluate, X, self._given(y, len(as_examples(X))), self.unlabeled)
 
     def novelty(self, X: Any) -> np.ndarray:
         """From 0 to 1, how unlike every labeled class each row is. From 0.5 up it is marked."""
@@ -181,21 +159,6 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         if self.run_.novelty is None:
             raise InputError("A run of release 0.1.0 cannot tell what is novel. Train it again.")
         return self._applying(Run.assessed, X).novelty
-
-    def certify(self, X: Any, y: Any, precision: float = 0.95) -> float:
-        """The least confidence to accept, so that a share `precision` of the accepted is right.
-
-        That holds with 90% confidence if the labeled rows of `X` were drawn at random, as `audit`
-        does. It is infinite if they cannot support the promise, and a warning says why.
-        """
-        check_is_fitted(self)
-        examples = as_examples(X)
-        codes = self._codes(y, len(examples))
-        rows = np.flatnonzero(codes != UNLABELED)
-        found = self._applying(Run.certificate, take(examples, rows), codes[rows], precision)
-        if found.threshold == np.inf:
-            log.warning(found.shortfall(precision))
-        return found.threshold
 
     def audit(self, X: Any, y: Any = None, count: int = AUDITED) -> np.ndarray:
         """The places of `count` unlabeled rows drawn at random, to label for `certify`.
@@ -217,11 +180,9 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         blank = self._blank(y, len(examples), count)
         runtime, run = Runtime.pick(self.device), getattr(self, "run_", None)
         with progress_bar(self.verbose), runtime.seeded(self._seed()):
-            modality = run.modality if run else self._modality(examples)
-            inputs, rows = modality.encode(examples, runtime.device)
-            lens = Lens(inputs, modality.view(), runtime.device, run)
-            lottery = Lottery(modality.fingerprints(examples)[rows])
-            return rows[lens.pick(blank[rows], count, lottery)]
+            frozen = replace(self._request(examples), finetune=False, frozen=self.finetune)
+            modality = run.modality if run else fit_modality(frozen)
+            return suggestions(examples, blank, count, modality, runtime.device, run)
 
     def save(self, folder: PathLike, overwrite: bool = False) -> None:
         """Write the model as safetensors and JSON, for `wcp.load` and the command."""
@@ -261,6 +222,7 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         job = Job(Runtime.pick(self.device, self.compile), self._seed(), self.method, self.steps)
         job.settings = {name: value for name, value in chosen.items() if value is not None}
         job.deadline = None if self.time is None else monotonic() + seconds_in(self.time)
+        job.flip = self.flip
         return replace(job, safeguard=self.safeguard, model=self.model, learners=self.learners)
 
     def _seed(self) -> int:
@@ -268,29 +230,49 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
         state = 0 if self.random_state is None and self.checkpoints else self.random_state
         return ranks.agreed(int(check_random_state(state).randint(2**31 - 1)))
 
-    def _modality(self, examples: Examples) -> Modality:
+    def _request(self, examples: Examples) -> Request:
         ignore = [self.ignore] if isinstance(self.ignore, str) else self.ignore
-        own_model = self.model is not None
-        return fit_modality(Request(examples, ignore, self.encoder, self.finetune, own_model))
+        return Request(examples, ignore, self.encoder, self.finetune, self.model is not None)
+
+    def _target(self, labels: np.ndarray, column: object) -> Target:
+        raise NotImplementedError
+
+    def _given(self, y: Any, rows: int) -> np.ndarray:
+        return as_labels(y, rows, self._several)
 
     def _labels(self, y: Any, sample_weight: Any, rows: int) -> Labels:
-        given, weights = as_labels(y, rows), as_weights(sample_weight, rows)
-        target = Classes.fit(given[weights > 0], self.unlabeled, getattr(y, "name", None))
-        codes = np.where(weights > 0, target.encode(given, self.unlabeled), UNLABELED)
+        given, weights = self._given(y, rows), as_weights(sample_weight, rows)
+        target = self._target(given[weights > 0], getattr(y, "name", None))
+        codes = target.encode(given, self.unlabeled)
+        codes[weights == 0] = target.blank
         return Labels(target, torch.tensor(codes), torch.tensor(weights))
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, ...]:
+        """The answers, the coded labels, and weights that are 0 where there is no label."""
+        answers = self._applying(Run.answers, X)
+        codes = self._codes(y, len(answers))
+        weights = 1.0 if sample_weight is None else sample_weight
+        return answers, codes, np.where(self.run_.target.given(codes), weights, 0)
+
+    def _certificate(self, X: Any, y: Any, precision: float) -> Certificate:
+        check_is_fitted(self)
+        examples = as_examples(X)
+        codes = self._codes(y, len(examples))
+        rows = np.flatnonzero(self.run_.target.given(codes))
+        return self._applying(Run.certificate, take(examples, rows), codes[rows], precision)
 
     def _blank(self, y: Any, rows: int, wanted: int) -> np.ndarray:
         if not 1 <= wanted <= limits.SUGGESTIONS:
             raise InputError(f"The count must be between 1 and {limits.SUGGESTIONS:,}.")
         blank = (
-            np.ones(rows, bool) if y is None else is_unlabeled(as_labels(y, rows), self.unlabeled)
+            np.ones(rows, bool) if y is None else is_unlabeled(self._given(y, rows), self.unlabeled)
         )
         if not blank.any():
             raise InputError("Every row has a label already.")
         return blank
 
     def _codes(self, y: Any, rows: int) -> np.ndarray:
-        return self.run_.target.encode(as_labels(y, rows), self.unlabeled)
+        return self.run_.target.encode(self._given(y, rows), self.unlabeled)
 
     def _applying(self, work: Callable[..., Found], X: Any, *arguments: Any) -> Found:
         """What `work` makes of the run, the examples in `X`, any `arguments` and the device."""
@@ -300,20 +282,12 @@ class WCPClassifier(ClassifierMixin, BaseEstimator):
 
     def _portable_params(self) -> dict[str, Any]:
         params = {k: value for k, value in self.get_params(False).items() if k not in _LOCAL}
+        if params.get("classes") is not None:
+            listed = params["classes"]
+            params["classes"] = dict(listed) if isinstance(listed, Mapping) else list(listed)
         params["learners"] = [learner.name for learner in self.learners]
         if not isinstance(self.model, str | None):
             params["model"] = getattr(self.model, "__name__", type(self.model).__name__)
         if isinstance(self.random_state, np.random.RandomState):
             params["random_state"] = None
         return params
-
-
-def load(
-    folder: PathLike, model: OwnModel | None = None, learners: Sequence[Learner] = ()
-) -> WCPClassifier:
-    """The classifier saved in `folder`. It needs your own `model` or `learners` again."""
-    run, stored = read_run(Path(folder), model, learners)
-    parameters = {name: stored[name] for name in (*_RESTORED, "random_state") if name in stored}
-    classifier = WCPClassifier(model=model, learners=learners, **parameters)
-    classifier.run_ = run
-    return classifier

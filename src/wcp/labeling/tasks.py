@@ -1,0 +1,48 @@
+"""The estimator that a table's labels call for."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wcp.common import InputError, log
+from wcp.estimators import ESTIMATORS, Estimator, WCPClassifier
+from wcp.io.gathering import Gathered
+from wcp.io.labels import is_unlabeled, question_marks
+from wcp.io.numbers import decimal_mark, settled
+from wcp.targets import Classes, draw_labels
+from wcp.targets.kinds import kind_of
+
+_SAID = {"number": "a number", "tags": "tags"}
+
+
+def estimator_for(
+    data: Gathered, task: str | None, listed: dict[str, str] | None, unlabeled: str | None
+) -> tuple[Any, pd.Series]:
+    """It, and the labels. `unlabeled` is as the command takes it."""
+    y, mark = data.y, None if unlabeled == "blank" else unlabeled
+    if unlabeled is None and task in (None, "classes"):
+        question_marks(y)
+    if task is None:
+        given = y[~is_unlabeled(y, mark)]
+        in_folders = all(source.is_folder for source in data.places.source.unique())
+        all_listed = bool(listed) and given.astype(str).isin(listed).all()
+        task = "classes" if in_folders or all_listed else kind_of(given)
+        task = "classes" if listed and task == "number" else task
+        if task in _SAID:
+            log.info(f"Taking {y.name!r} as {_SAID[task]}. `--task classes` says otherwise.")
+    if task != "number":
+        return ESTIMATORS[task](unlabeled=mark, classes=listed), y
+    if listed:
+        raise InputError("A number has no classes. Leave out --classes.")
+    point = decimal_mark(y.to_frame()) or decimal_mark(data.X) or data.places.source[0].decimal_mark
+    return ESTIMATORS[task](unlabeled=mark), settled(y.to_frame(), point)[y.name]
+
+
+def only_some(estimator: Estimator, y: pd.Series, count: int, seed: int) -> pd.Series:
+    """All but so many labels hidden, for an experiment."""
+    mark = estimator.unlabeled
+    codes = np.where(is_unlabeled(y, mark), -1, 0)
+    if isinstance(estimator, WCPClassifier):
+        codes = Classes.fit(y.to_numpy(), mark).encode(y, mark)
+    return y.where(y.index.isin(draw_labels(codes, count, seed)), None)

@@ -1,0 +1,51 @@
+"""Fine-tuning an encoder, from the frozen model's head and its guesses for the pool."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torch import Tensor, nn
+
+from wcp.fitting import Fit, Learner, Pool
+from wcp.learners.job import Job
+from wcp.learners.linear import Linear
+from wcp.learners.network import network_of
+from wcp.networks import build_network, copy_on
+from wcp.training.batches import Hints
+from wcp.training.recipe import Recipe
+
+
+@dataclass
+class TuningLearner(Learner):
+    """It is trained once for each fold, as a fifth of a few labels could not tell if it helps."""
+
+    name = "network"
+    job: Job
+    design: dict[str, Any]
+    recipe: Recipe
+    vectors: Tensor  # the frozen encoder's, by row
+
+    def fit_folds(self, pool: Pool) -> Fit:
+        trainings = 1 + sum(len(fold.hidden) > 0 for fold in pool.folds)
+
+        def blind(fold: int, rows: Tensor) -> Tensor:
+            share, device = 1 / max(1, trainings - 1 - fold), self.job.runtime.device
+            tuned = self._tuned(pool, fold, share)[0] if len(pool.folds[fold].hidden) else model
+            return pool.scores(copy_on(device, tuned), rows, device)
+
+        model, history = self._tuned(pool, None, 1 / trainings)
+        return Fit(model, blind, dict(self.design), history=history)
+
+    def _tuned(self, pool: Pool, fold: int | None, time_share: float) -> tuple[nn.Module, list]:
+        visible = pool.labeled if fold is None else pool.folds[fold].visible
+        if pool.hints is not None:
+            guesses = pool.hints.guesses
+            guesses = guesses.mean(0) if fold is None else guesses[min(fold, len(guesses) - 1)]
+            pool = replace(pool, hints=Hints(pool.hints.rows, guesses[None]))
+        rows = pool.some(visible, 5000)
+        head = Linear.fit(self.vectors[rows], pool.labels[rows], pool.weights[rows], pool.target)
+        model, bias = build_network(self.design), head.bias - head.weight @ head.centre
+        model.get_submodule("1").load_state_dict({"weight": head.weight, "bias": bias})
+        stage = "fine-tuning" + ("" if fold is None else f"-fold-{fold + 1}")
+        data = pool.training_set(pool.inputs, visible)
+        trainer = self.job.trainer(stage, model, data, self.recipe, time_share)
+        return network_of(self.job.finish(stage, trainer), self.design), trainer.history

@@ -1,0 +1,79 @@
+"""Small images are learnt from scratch or go through an encoder, as a quick trial decides."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from wcp.common import InputError, log
+from wcp.fitting import Learner, Pool, make_pool
+from wcp.fitting.learner import cross_fit
+from wcp.fitting.pool import shuffled
+from wcp.io.examples import take
+from wcp.learners.graph import GraphLearner
+from wcp.learners.job import Job
+from wcp.learners.kernel import KernelLearner
+from wcp.learners.space import Space
+from wcp.modalities import Modality, Request, defaults, fit_modality
+from wcp.modalities.pixels import Pixels
+from wcp.networks import Projection
+from wcp.targets import Classes, Target
+from wcp.training.batches import as_stored
+
+_SMALLEST_SIDE = 24  # below it an encoder sees only a blur
+_LABELS, _LABELS_PER_CLASS, _NEIGHBOURS = 200, 4, 4000
+# Where raw pixels leave only this share of a blind guess's error, a convnet will leave next to
+# none. Elsewhere the encoder must have this share of their error, as a convnet also beats them.
+_EASY, _CLEARLY_BETTER = 0.35, 0.6
+
+
+def with_best_reader(
+    request: Request, codes: Tensor, target: Target, job: Job
+) -> tuple[Request, Modality]:
+    job.runtime.reseed(job.seed)
+    modality = fit_modality(request)
+    unasked = not (request.encoder or request.own_model or job.method)
+    if unasked and type(modality) is Pixels and min(modality.shape[:2]) >= _SMALLEST_SIDE:
+        encoded = replace(request, encoder=defaults.ENCODERS["image"])
+        if _encoder_wins(encoded, modality, codes, target, job):
+            log.info(f"Reading the images with {encoded.encoder}. `--encoder none` does without.")
+            return encoded, fit_modality(encoded)
+        return replace(request, encoder="none"), modality
+    return request, modality
+
+
+def _encoder_wins(
+    request: Request, pixels: Pixels, codes: Tensor, target: Target, job: Job
+) -> bool:
+    labeled, unlabeled = shuffled(target.strata(codes))
+    labeled = labeled[: max(_LABELS, _LABELS_PER_CLASS * len(target.names))]
+    if isinstance(target, Classes):  # the sample may lack some
+        present, places = codes[labeled].unique(return_inverse=True)
+        target, codes = Classes(None, present.numpy()), codes.index_put((labeled,), places)
+
+    def trial(modality: Modality, rows: Tensor) -> tuple[Pool, Space]:
+        inputs, readable = modality.encode(take(request.examples, rows.numpy()), job.runtime.device)
+        job.runtime.reseed(job.seed)
+        pool = make_pool(modality.points(inputs), as_stored, codes[rows[readable]], target)
+        return pool, Space.of(pool, Projection.fit(pool.inputs))
+
+    def error(learner: Learner, pool: Pool) -> float:
+        held = cross_fit(learner, pool)[1].held
+        return float(target.errors(held, pool.labels[pool.hidden]).mean())
+
+    if len(labeled) < 2 * len(target.names):  # too few to tell; photos are mostly in colour
+        return pixels.shape[2] == 3
+    pool, space = trial(pixels, torch.cat([labeled, unlabeled[:_NEIGHBOURS]]))
+    raw = error(KernelLearner(space.projection), pool)
+    if isinstance(target, Classes):
+        raw = min(raw, error(GraphLearner(space, _NEIGHBOURS), pool))
+    known = pool.labels[pool.labeled]
+    blind = target.neutral(target.vectors(known).mean(0)).expand(len(known), -1)
+    if raw <= _EASY * target.errors(blind, known).mean():
+        return False
+    try:
+        pool, space = trial(fit_modality(request), labeled)
+    except InputError as failure:
+        log.warning(f"{failure} The images are learnt from scratch.")
+        return False
+    return error(KernelLearner(space.projection), pool) < _CLEARLY_BETTER * raw
