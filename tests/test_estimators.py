@@ -116,7 +116,7 @@ def test_image_arrays(layout, tmp_path):
 @pytest.mark.parametrize("finetune", [False, True])
 def test_texts(text_encoder, finetune, tmp_path):
     texts, truth = reviews()
-    model = quick(encoder=text_encoder, finetune=finetune, steps=10).fit(
+    model = quick(encoder=text_encoder, finetune=finetune, steps=10, safeguard=not finetune).fit(
         texts, np.where(np.arange(40) < 18, truth, -1)
     )
     model.save(tmp_path)

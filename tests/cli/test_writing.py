@@ -107,7 +107,7 @@ def test_a_failure_at_any_write_changes_nothing_and_ends_in_a_message(wcp, home,
 
     once(monkeypatch, torch.onnx, "export")
     fitted = load("run").run_
-    monkeypatch.setattr("wcp.estimators.make_run", lambda *_: fitted)
+    monkeypatch.setattr("wcp.estimators.base.make_run", lambda *_: fitted)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, dpi: to.write_text("png"))
     once(monkeypatch, report, "_survey")
     before, writes = contents(), count_writes(monkeypatch, wcp, line)

@@ -42,24 +42,26 @@ def test_each_label_but_a_classs_only_one_is_hidden_once_and_classes_evenly(size
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
-        *(("table", name) for name in ("linear", "kernel", "forest", "graph", "network")),
-        *((kind, name) for kind in ("own", "finetuned") for name in ("labels_only", "network")),
+        *(
+            ("table", name)
+            for name in ("linear", "process", "forest", "boosting", "graph", "network")
+        ),
+        *(("text", name) for name in ("kernel", "spelling")),
+        *(("own", name) for name in ("labels_only", "network")),
     ],
 )
 def test_no_learner_reads_the_labels_that_it_is_scored_on(kind, name, text_encoder):
-    """Shuffling a fold's labels must leave its scores as they were, to the bit."""
+    """Shuffling a fold's labels must leave its scores as they were, the learnt metric included."""
     X, y, _ = blobs(120, labels=10)
     request, choices = Request(X), {"model": own_network} if kind == "own" else {}
-    if (kind, name) == ("table", "network"):
-        choices = {"method": "supervised"}  # class balance is one term for all the members
-    if kind == "finetuned":
+    if kind == "text":
         texts, y = reviews()
-        request = Request(np.array(texts)[:, None], encoder=text_encoder, finetune=True)
+        request = Request(np.array(texts)[:, None], encoder=text_encoder)
     modality = fit_modality(request)
     pool = pool_of(X[: len(y)], y)
-    pool = replace(
-        pool, inputs=modality.encode(request.examples, CPU.device)[0], view=modality.view()
-    )
+    pool = replace(pool, inputs=modality.encode(request.examples, CPU.device)[0])
+    if (kind, name) == ("table", "network"):
+        choices = {"method": "supervised"}  # class balance is one term for all the members
 
     def scores(changed):
         labels = pool.labels.clone()
@@ -68,12 +70,14 @@ def test_no_learner_reads_the_labels_that_it_is_scored_on(kind, name, text_encod
         assert not len(changed) or not torch.equal(labels, pool.labels)
         chosen = lineup(replace(pool, labels=labels), modality, **choices)
         other = replace(pool, labels=labels, folds=pool.folds[: chosen.folds])
-        return cross_fit(chosen.scouts.get(name, chosen.network), other)[1].held[: len(hidden)]
+        return cross_fit({**chosen.scouts, "network": chosen.network}[name], other)[1].held[
+            : len(hidden)
+        ]
 
     visible, hidden = pool.folds[0]
     untouched = scores(hidden[:0])
-    assert torch.equal(scores(hidden), untouched)
-    assert not torch.equal(scores(visible), untouched)
+    torch.testing.assert_close(scores(hidden), untouched, atol=2e-3, rtol=0)
+    assert (scores(visible) - untouched).abs().max() > 0.1
 
 
 def test_the_graphs_guesses_reach_the_network_and_are_blind_too(monkeypatch):

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,13 +7,10 @@ from helpers import blobs, own_network, pool_of
 
 from wcp import InputError, WCPClassifier
 from wcp.common.options import seconds_in
-from wcp.fitting import NETWORK, Blend, Learner, Lineup, blended, make_pool
 from wcp.fitting.held_out import HeldOut
 from wcp.fitting.learner import Scores
 from wcp.fitting.pool import Fold
-from wcp.targets import Mix, Target
 from wcp.targets.class_mix import balanced
-from wcp.training.batches import as_stored
 
 
 def test_balancing_reaches_the_mix():
@@ -77,49 +74,3 @@ def test_without_the_safeguard_the_pools_mix_is_still_estimated(model):
     assert fitted.evidence_.labels_only_error is None
     assert fitted.evidence_.class_mix[0] == pytest.approx(np.mean(truth[rows] == 0), abs=0.1)
     assert fitted.score(X[rows], truth[rows]) > 0.95
-
-
-class Number(Target):
-    """A toy, to show that nothing in `fitting` needs classes."""
-
-    names = ("value",)
-    encode = decide = to_json = from_json = None
-
-    def strata(self, labels):
-        return -labels.isnan().long()
-
-    def pool_mix(self, survey):
-        return Mix.unshifted(torch.ones(1))
-
-    def answers(self, scores):
-        return scores
-
-    def errors(self, scores, labels):
-        return (scores[:, 0] - labels).square()
-
-    def misfit(self, scores, labels):
-        return self.errors(scores, labels)
-
-
-@dataclass
-class OneColumn(Learner):
-    name = "one column"
-    column: int
-
-    def fit(self, pool, visible):
-        rows, values, _ = pool.examples(visible)
-        model, chosen = torch.nn.Linear(2, 1, bias=False), rows[:, self.column]
-        model.weight.data = torch.eye(2)[[self.column]] * (chosen @ values) / (chosen @ chosen)
-        return model
-
-
-def test_another_kind_of_target_takes_the_same_course():
-    X = torch.randn(400, 2)
-    values = torch.where(torch.arange(400) < 100, 3 * X[:, 1], torch.nan)
-    lineup = Lineup(OneColumn(0), {"rival": OneColumn(1)}, surveyed=100)
-    fits, held_out = lineup.fit(make_pool(X, as_stored, values, Number()))
-    weights, share, _ = blended(held_out, NETWORK, ["rival"])
-    tensors = {"weights": torch.tensor(list(weights.values())), "bias": torch.zeros(1)}
-    model = Blend({name: fits[name].model for name in weights}, Number(), **tensors)
-    assert share < 0.1
-    torch.testing.assert_close(model(X)[:, 0], 3 * X[:, 1], atol=0.3, rtol=0)

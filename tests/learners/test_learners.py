@@ -8,16 +8,16 @@ from sklearn.datasets import make_moons
 import wcp
 from wcp.learners import Fitted, Learner, forest
 from wcp.learners.graph import spread_labels
+from wcp.networks import random_walk
 
 
 def test_the_stored_forest_predicts_like_scikit_learns_trees():
     X, _, truth = blobs()
     pool = pool_of(X + 3 * np.random.default_rng(1).normal(size=X.shape), truth)
-    torch.manual_seed(0)
-    trees = forest._grow(10, *pool.examples(torch.arange(200)))
-    torch.manual_seed(0)
-    scores = forest.ForestLearner(trees=10).fit(pool, torch.arange(200))(pool.inputs)
-    theirs = np.mean([tree.predict(pool.inputs.numpy()) for tree in trees], 0)
+    learner = forest.ForestLearner(trees=10, width=4)
+    scores = learner.fit(pool, torch.arange(200))(pool.inputs)
+    trees = learner._trees(pool, torch.arange(200))
+    theirs = np.mean([tree.predict(pool.inputs.numpy())[..., 0] for tree in trees], 0)
     np.testing.assert_allclose((scores / 2).exp() - 0.1, theirs, atol=1e-5)
     assert len({tree.node_count for tree in trees}) > 1
 
@@ -36,7 +36,7 @@ def test_two_labels_spread_along_two_moons():
     X, y = map(torch.tensor, make_moons(400, noise=0.05, random_state=0))
     first_of_each = torch.stack([y.argmin(), y.argmax()])
     assert (
-        spread_labels(X.float(), torch.eye(2)[y], [first_of_each])[0].argmax(1) == y
+        spread_labels(*random_walk(X.float()), torch.eye(2)[y], [first_of_each])[0].argmax(1) == y
     ).float().mean() > 0.97
 
 

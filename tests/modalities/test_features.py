@@ -78,7 +78,7 @@ def test_embeddings_are_cached_by_content(text_encoder, monkeypatch):
     texts = pd.DataFrame({"text": reviews()[0]})
     modality = fit_modality(Request(texts, encoder=text_encoder))
     first, _ = modality.encode(texts, CPU)
-    monkeypatch.setattr(embedding, "load_encoder", None)
+    monkeypatch.setattr(embedding, "tuned_encoder", None)
     assert torch.equal(modality.encode(texts[::-1], CPU)[0], first.flip(0))
 
 

@@ -21,7 +21,8 @@ def test_cnn13_has_the_papers_size_and_norm():
 def test_committee_members_learn_apart():
     committee, rows = Committee(3, 4, (8,), 2), torch.randn(5, 4)
     logits = committee(rows.repeat(3, 1))
-    torch.testing.assert_close(logits.log_softmax(1).view(3, 5, 2), committee.votes(rows))
+    torch.testing.assert_close(logits.view(3, 5, 2), committee.votes(rows))
+    torch.testing.assert_close(logits[5:10], committee.member(1, rows))
     logits[:5].square().sum().backward()
     assert [bool(member.any()) for member in committee.weights[0].grad] == [True, False, False]
 

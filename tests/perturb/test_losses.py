@@ -125,7 +125,6 @@ def test_void_pixels_do_not_count_in_a_binary_mask():
         {"search": "best"},
         {"class_prior": [1, 0]},
         {"balance": 1, "divergence": "squared"},
-        {"steer": True, "divergence": "squared"},
     ],
 )
 def test_bad_settings_are_named(settings):

@@ -125,7 +125,7 @@ def test_the_radius_shrinks_for_a_brittle_model_whatever_the_unit(scale):
     assert radius(0.01)[0] == pytest.approx(0.2, rel=0.01)
     share, harm = radius(3)
     assert share < 0.03
-    assert 1 < harm / (0.05 * math.log(3)) < 3
+    assert 1 < harm / (0.03 * math.log(3)) < 3
 
 
 @pytest.mark.parametrize("affine", [True, False])

@@ -56,9 +56,18 @@ def test_images(tmp_path, image_encoder, pretrained):
 @pytest.mark.parametrize("finetune", [False, True])
 def test_texts(tmp_path, text_encoder, finetune):
     texts, truth = reviews()
+    texts[3] = "it was good " * 200 + "awful " * 500
 
     def feed(inputs):
         tokenizer = Tokenizer.from_file(str(tmp_path / inputs["tokens"]["tokenizer"]))
         return {"tokens": np.array([encoding.ids for encoding in tokenizer.encode_batch(texts)])}
 
-    check(tmp_path, texts, truth, feed, encoder=text_encoder, finetune=finetune)
+    check(
+        tmp_path,
+        texts,
+        truth,
+        feed,
+        encoder=text_encoder,
+        finetune=finetune,
+        safeguard=not finetune,
+    )

@@ -15,7 +15,8 @@ from wcp.fitting.lottery import CHOSEN_PER_DRAWN
 from wcp.fitting.pool import Pool
 from wcp.targets import Survey
 
-_PRIOR_WIDTH = 0.4  # weights lie between about 0 and 1, so the labels can overrule it
+# Of the prior on a weight or two; and on more, which a few labels cannot tell apart.
+_PRIOR_WIDTH, _NARROW_WIDTH = 0.4, 0.2
 _THREAD_POOLS = ThreadpoolController()
 
 
@@ -97,11 +98,12 @@ class HeldOut:
         if len(labels) == 0:
             return prior
         stacked = torch.stack([each.held for each in scores], -1).double()
+        width = _PRIOR_WIDTH if len(scores) <= 2 else _NARROW_WIDTH
         counted = self.worth(if_chosen) * pool.weights[pool.hidden]
 
         def objective(candidate: np.ndarray) -> tuple[float, np.ndarray]:
             weights = torch.tensor(candidate, requires_grad=True)
-            surprise = ((weights - prior) / _PRIOR_WIDTH).square().sum() / 2
+            surprise = ((weights - prior) / width).square().sum() / 2
             cost = (counted * pool.target.misfit(stacked @ weights, labels)).sum() + surprise
             return cost.item(), torch.autograd.grad(cost, weights)[0].numpy()
 

@@ -42,7 +42,7 @@ class Lineup:
 def _surveyed(held_out: HeldOut, fits: dict[str, Fit]) -> Pool:
     """The pool with its estimated mix, and with first guesses for some of its rows.
 
-    Those are the best scout's if it has its own, for more rows than were surveyed; else the blend's.
+    Those are the best scout's if it has its own, for more rows; and else the blend's.
     """
     pool, scores = held_out.pool, list(held_out.scores.values())
     blend = weighted(scores, held_out.weights(scores))

@@ -21,24 +21,24 @@ class BoostingLearner(Learner):
     width: int  # it reads only so many leading features
 
     def fit(self, pool: Pool, visible: Tensor) -> Trees:
-        target, features, random = pool.target, tried(0.4, self.width), fresh_random()
+        target, features, random = pool.target, tried(0.6, self.width), fresh_random()
         rows, labels, weights = pool.examples(visible, max(300, _MOST_CELLS // features))
         X, wanted = rows[:, : self.width].contiguous().numpy(), target.vectors(labels).double()
         start, plain = target.neutral(wanted.mean(0)).numpy(), target.divergence == "squared"
         scores, rate = np.tile(start, (len(X), 1)), min(_HIGHEST_RATE, _TOTAL_RATE / self.trees)
-        depth, weight = max(3, int(np.log2(len(X) / 8))), weights.double().numpy()[:, None]
+        depth, weight = max(2, int(np.log2(len(X) / 16))), weights.double().numpy()[:, None]
         grown, shares = [], []
-        for number in range(self.trees):
+        for _ in range(self.trees):
             answers = target.answers(torch.from_numpy(scores)).numpy()
             pulls = wanted.numpy() - answers
             curvatures = np.full_like(answers, 1.5) if plain else answers * (1 - answers)
-            # Exact cuts find a threshold, and random ones make the sum smooth; they take turns.
-            choices = {"splitter": ("best", "random")[number % 2], "max_depth": depth + number % 2}
+            # Exact cuts find a class's threshold, and random ones suit a smooth number.
+            choices = {"splitter": "random" if plain else "best", "max_depth": depth + plain}
             drawn = weight[:, 0] * random.exponential(size=len(X))
             tree = grow(X, pulls, drawn, random, max_features=features, **choices)
-            leaves, sums = tree.apply(X), np.zeros((2, tree.node_count, len(start)))
-            np.add.at(sums, (slice(None), leaves), weight * np.stack([pulls, curvatures]))
-            steps = rate * sums[0] / (sums[1] + _DAMPING)
+            leaves, sums = tree.apply(X), np.zeros((tree.node_count, 2, len(start)))
+            np.add.at(sums, leaves, np.stack([weight * pulls, weight * curvatures], 1))
+            steps = rate * sums[:, 0] / (sums[:, 1] + _DAMPING)
             scores += steps[leaves]
             grown.append(tree)
             shares.append(steps + start / self.trees)

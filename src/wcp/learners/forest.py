@@ -55,7 +55,7 @@ class ForestLearner(Learner):
             features, random = tried(0.5, self.width), fresh_random()
             rows, labels, weights = pool.examples(visible, min(5000, _MOST_CELLS // features))
             X, y = rows[:, : self.width].contiguous().numpy(), pool.target.vectors(labels).double()
-            choices = {"splitter": "random", "max_features": features}
+            choices: dict = {"splitter": "random", "max_features": features}
             choices["max_leaf_nodes"] = _most_leaves(y.shape[1])
             data = X, y.numpy(), weights.double().numpy()
             self._grown[key] = [grow(*data, random, **choices) for _ in range(self.trees)]

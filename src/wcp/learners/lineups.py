@@ -31,7 +31,7 @@ from wcp.training.recipe import Recipe
 # a network, or has a score for hundreds of classes.
 _SURVEYED, SURVEYED_BY_NETWORK, _SURVEYED_SCORES = 2000, 1000, 400_000
 _TWIN_TIME = 0.07  # the labels-only network's part of a time budget
-_BESIDE_TREES = 0.4  # the network's expected share of the blend, where it is one voice among many
+_BESIDE_TREES = 0.3  # the network's expected share of the blend, where it is one voice among many
 
 
 def lineup_for(pool: Pool, modality: Modality, job: Job, named: Named | None = None) -> Lineup:

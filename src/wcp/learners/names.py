@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wcp.fitting import Fit, Learner, Pool
+from wcp.learners.graph import spread_labels
 from wcp.learners.linear import Linear
 from wcp.learners.space import Space
 from wcp.modalities import Named
@@ -18,7 +19,9 @@ from wcp.networks import Projection, random_walk
 from wcp.targets import UNLABELED, Target
 from wcp.training.batches import Hints
 
-_SHARPNESS, _EVENING = 4.0, 0.7  # 1 would force equal shares
+Graph = tuple[Tensor, Tensor]  # as `random_walk` gives it
+
+_SHARPNESS, _SLACK, _SECOND = 3.0, 0.45, 0.8  # no slack would force equal shares
 _SMOOTHING, _HOPS = 0.75, 10
 _ROUNDS, _NAME_SHARE = 3, 0.3  # the latter keeps a class from drifting off its name
 _LABEL_WORTH = 0.1  # in a class's centre, as a share of the rows that it would have at even shares
@@ -46,7 +49,7 @@ class NamesLearner(Learner):
     def fit_folds(self, pool: Pool) -> Fit:
         unlabeled = pool.unlabeled[: self.unlabeled_nodes]
         nodes = torch.cat([pool.labeled, unlabeled])
-        features, walk = self.named.features(pool.inputs[nodes]), self.space.walk(nodes)[0]
+        features, walk = self.named.features(pool.inputs[nodes]), self.space.walk(nodes)
         rows, names, models, guesses = (
             _directions(features),
             _directions(self.named.vectors),
@@ -60,7 +63,7 @@ class NamesLearner(Learner):
             tensors = {"weight": weight / length / 2, "bias": pool.given_mix.log()}
             models.append(Linear(centre=features.mean(0), **tensors).after(self.named.start))
             guesses.append(found.clamp_min(1e-6).log())
-        hints = Hints(unlabeled, 2 * torch.stack(guesses[:-1])[:, len(pool.labeled) :])
+        hints = Hints(unlabeled, torch.stack(guesses[:-1])[:, len(pool.labeled) :])
         return Fit(models[-1], lambda fold, rows: pool.scores(models[fold], rows), guesses=hints)
 
 
@@ -69,7 +72,7 @@ def stand_ins(named: Named, inputs: Tensor, codes: Tensor, target: Target) -> tu
     blank = torch.randperm(len(codes))
     nodes = torch.cat([blank[codes[blank] >= 0], blank[codes[blank] < 0][:_MOST_NODES]])
     features, labels = named.features(inputs[nodes]), codes[nodes]
-    walk = random_walk(Projection.fit(features)(features))[0]
+    walk = random_walk(Projection.fit(features)(features))
     chances = _guess(_directions(features), _directions(named.vectors), walk, labels)[0]
     chances[labels >= 0] = -1
     missing = [code for code in range(len(target.names)) if not (labels == code).any()]
@@ -81,23 +84,37 @@ def stand_ins(named: Named, inputs: Tensor, codes: Tensor, target: Target) -> tu
     return nodes[rows], torch.tensor(missing * turns)
 
 
-def _guess(rows: Tensor, names: Tensor, walk: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+def _guess(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> tuple[Tensor, Tensor]:
     """Each row's chances; and each class's direction, whose products with rows are scores."""
     known, weight = codes >= 0, names / (rows @ names.T).std().clamp_min(1e-9)
     labels, anchor = F.one_hot(codes[known], len(names)).float(), weight
-    worth = max(1, _LABEL_WORTH * len(rows) / len(names))
+    size = len(rows) / len(names)
     for _ in range(_ROUNDS + 1):
-        scores, bias = _SHARPNESS * rows @ weight.T, torch.zeros(len(names))
-        for _ in range(10):
-            excess = (len(names) * (scores + bias).softmax(1).mean(0)).clamp_min(1e-9).log()
-            bias -= (_EVENING * excess + (1 - _EVENING) * bias) / 2
-        chances = own = (scores + bias).softmax(1)
+        chances = own = _evened(_SHARPNESS * rows @ weight.T)
         for _ in range(_HOPS):
-            chances = torch.addmm(own, walk, chances, beta=1 - _SMOOTHING, alpha=_SMOOTHING)
+            chances = torch.addmm(own, graph[0], chances, beta=1 - _SMOOTHING, alpha=_SMOOTHING)
             chances[known] = labels
-        centres = F.normalize(chances.T @ rows + worth * labels.T @ rows[known])
+        centres = F.normalize(
+            chances.T @ rows + max(1, _LABEL_WORTH * size) * labels.T @ rows[known]
+        )
         weight = (centres / (rows @ centres.T).std().clamp_min(1e-9)).lerp(anchor, _NAME_SHARE)
-    return chances, _SHARPNESS * weight
+
+    # A second opinion, which follows the clusters: spreading from the rows that suit a name best.
+    fits = rows @ anchor.T
+    best = (fits + (3 * fits).log_softmax(1)).topk(max(1, round(size / 3)), 0).indices
+    sources = torch.zeros_like(fits).scatter_(0, best, 1)
+    sources[known] = max(1, _LABEL_WORTH * size) * labels
+    spread = spread_labels(*graph, sources + 1e-6, [torch.arange(len(rows))])[0]
+    return _evened(_SECOND * spread + chances.clamp_min(1e-3).log()), _SHARPNESS * weight
+
+
+def _evened(scores: Tensor) -> Tensor:
+    """Chances whose shares are nearer to equal. Among many classes, none is likely to dominate."""
+    bias, evening = torch.zeros(scores.shape[1]), 1 - min(_SLACK, 3 / scores.shape[1])
+    for _ in range(15):
+        excess = (len(bias) * (scores + bias).softmax(1).mean(0)).clamp_min(1e-9).log()
+        bias -= 0.7 * (evening * excess + (1 - evening) * bias)
+    return (scores + bias).softmax(1)
 
 
 def _directions(vectors: Tensor) -> Tensor:

@@ -80,8 +80,9 @@ class Columns(Modality):
             return None
         if column.kind == "text":
             both = embed(pd.Series(descriptions), column, device)[0]
-            parts = (both[:, :-SPELLING], both[:, -SPELLING:]) if column.spelled else (both, None)
-            return Named(*parts, self.plain_width)
+            if column.spelled:
+                return Named(both[:, :-SPELLING], both[:, -SPELLING:], self.plain_width)
+            return Named(both, None, self.plain_width)
         if not reads_captions(column.encoder):
             return None
         captions = [f"a photo of {words}" for words in descriptions]

@@ -69,7 +69,7 @@ FINETUNE = Recipe(
 
 ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-# The unlabeled rows that a fit encodes. More gain little, and the encoder takes nearly all the time.
+# The unlabeled rows that a fit encodes. More gain little, at a high price.
 MOST_ENCODED = {"text": 30_000, "image": 4_000}
 
 

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 _FOREIGN_SHARE = 0.1
 _UNKNOWN_WORDS = 0.3
 # Words of grammar that other languages in Latin letters lack, or seldom use.
-_ENGLISH = frozenset(
-    ["the", "and", "of", "to", "is", "are", "it", "its", "this", "that", "my", "your", "you", "i", "we", "they", "what", "how", "why", "when", "where", "who", "which", "for", "with", "from", "not", "can", "have", "has", "be", "by", "at", "but", "about", "there", "would", "should", "does", "did"]
+_ENGLISH = re.compile(
+    "the|and|of|to|is|are|its?|this|that|my|your?|i|we|they|what|how|why|when|where|who|which|for|"
+    "with|from|not|can|have|has|be|by|at|but|about|there|would|should|does|did"
 )
 
 
@@ -20,6 +21,6 @@ def are_english(texts: Iterable[str], vocabulary: set[str]) -> bool:
         words = [word for word in re.findall(r"\w+", text[:2000].lower()) if word.isalpha()]
         if sum(map(len, words)) >= 4:
             unknown = sum(word not in vocabulary or not word.isascii() for word in words)
-            little = sum(word in _ENGLISH for word in words)
+            little = sum(bool(_ENGLISH.fullmatch(word)) for word in words)
             verdicts.append(unknown >= _UNKNOWN_WORDS * len(words) and little <= len(words) // 10)
     return sum(verdicts) <= _FOREIGN_SHARE * len(verdicts)

@@ -48,7 +48,7 @@ def _uniform(shape: tuple[int, ...], fan_in: int) -> nn.Parameter:
 
 
 class Vote(nn.Module):
-    """A committee's mean prediction: of the probabilities if `exclusive`, and else of the logits."""
+    """A committee's mean prediction: of the probabilities if `exclusive`, else of the logits."""
 
     def __init__(self, committee: Committee, exclusive: bool = True) -> None:
         super().__init__()

@@ -31,7 +31,7 @@ INPUT_RADIUS = Relative(0.3)
 WEIGHT_RADIUS = Relative(0.003, harm=0.1)
 DROP_RATIO = 0.02
 
-BEND_RADIUS, BEND_WEIGHT = Relative(0.3), 3.0
+BEND_RADIUS, BEND_WEIGHT = Relative(0.3), 10.0
 
 ADVERSARIAL_RADIUS = Relative(0.1)
 IGNORED_TARGET = -100  # as in F.cross_entropy
@@ -158,7 +158,8 @@ class WCPLoss(PerturbationLoss):
         self.steering = steering.Steering() if steered and has_classes else None
         self._straightens = steered and squared
         if self._straightens:
-            self.epsilon = _or(epsilon, BEND_RADIUS)
+            # Under fresh dropout masks, a bend would be lost in the noise.
+            self.epsilon, self.share_dropout = _or(epsilon, BEND_RADIUS), True
         self._steers_radius, self._steers_entropy = epsilon is None, entropy is None
 
         drops = not steered or drop_layers is not None or mask != "shared"
@@ -175,6 +176,8 @@ class WCPLoss(PerturbationLoss):
         if self.balance and not isinstance(self.divergence, KL):
             raise ValueError("balance needs classes that exclude each other: divergence='kl'.")
         self.register_buffer("class_prior", _shares(class_prior))
+        # The steepest direction is the one in which a number most needs its bends.
+        search = "random" if self._straightens and search == "shared" else search
         self.search = _choose("search", search, SEARCHES)
         self.mask = _choose("mask", mask, MASKS)
 
@@ -202,22 +205,38 @@ class WCPLoss(PerturbationLoss):
 
             sizes = epsilon, self.weight_epsilon, dropped, self.drop_ratio
             clean = CleanPass(
-                call, output, *sizes, probes, start if follows_entropy else None, learning
+                call,
+                output,
+                *sizes,
+                probes or self._straightens,
+                start if follows_entropy else None,
+                learning,
             )
             worst = self.search(clean) if epsilon or clean.shifted else Perturbation()
             scores = self.mask(clean) if dropped else {}
             worst.keep = {name: keep_mask(score, self.drop_ratio) for name, score in scores.items()}
+            if self._straightens:
+                score = self._bend(call, output, worst)
 
-        if self._straightens:
-            score = self._bend(call, worst)
         settled = terms.detach()
         return call, worst, lambda moved: score(moved) + settled
 
-    def _bend(self, call: Call, worst: Perturbation) -> _Score:
-        """A number should have a slope, so only its departure from a straight line is penalised."""
-        with torch.no_grad(), call.run(worst.scaled(2), same_dropout=self.share_dropout) as beyond:
-            midway = call.clean_output.lerp(beyond, 0.5)
-        return lambda moved: BEND_WEIGHT * call.mean(call.divergence(midway, moved))
+    def _bend(self, call: Call, clean: Tensor, worst: Perturbation) -> _Score:
+        """A number should have a slope, so only its departure from a straight line is penalised.
+
+        The passes at −r and at 0 give their parts of the gradient here, and that at +r later.
+        """
+
+        def bend(behind: Tensor, middle: Tensor, ahead: Tensor) -> Tensor:
+            return BEND_WEIGHT * call.mean(call.divergence(middle, (behind + ahead) / 2))
+
+        with torch.no_grad(), call.run(worst, same_dropout=True) as output:
+            ahead = output
+        with call.run(worst.scaled(-1), same_dropout=True) as output:
+            behind = output.detach()
+            call.accumulate(bend(output, call.clean_output, ahead), output)
+        call.accumulate(bend(behind, clean, ahead), clean)
+        return partial(bend, behind, call.clean_output)
 
     def per_example(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
         """The divergence that the worst case causes in each prediction, without a gradient."""

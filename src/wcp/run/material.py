@@ -134,8 +134,8 @@ def _completed(
         return target, codes.index_put((rows,), guessed)
     if not len(present):
         raise InputError(
-            "No row has a label. Names alone need texts, or photos and an encoder such as CLIP, and "
-            "must be words. Label a few of each class; `wcp suggest` picks them."
+            "No row has a label. Names alone need texts, or photos and an encoder such as CLIP, "
+            "and must be words. Label a few of each class; `wcp suggest` picks them."
         )
     log.warning(f"{len(missing):,} classes have no label yet, and are never predicted: {shown}.")
     return target.only(present.numpy()), torch.searchsorted(present, codes).where(~blank, UNLABELED)
