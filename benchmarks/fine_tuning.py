@@ -40,7 +40,7 @@ def own_loop(texts, few, tested, regularizer=None):
     def tokens(some):
         return tokenizer(list(some), padding=True, return_tensors="pt")
 
-    for step in range(STEPS):
+    for _ in range(STEPS):
         rows = labeled[torch.randperm(len(labeled))[:8]]
         others = tokens(texts[torch.randint(len(texts), (16,))])
         with Runtime.pick("cpu").autocast():

@@ -1,7 +1,7 @@
 """Scores for labels that the scorer did not see. Blending and the evidence read only these."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -28,6 +28,7 @@ class HeldOut:
     scores: dict[str, Scores]
     shift: Tensor  # what the model that ships adds to them
     share: float = 0.7  # of the blend, that the network gets before any evidence
+    expected: Mapping[str, float] = field(default_factory=dict)  # the rivals' parts, if not 1
 
     @property
     def labels(self) -> Tensor:
@@ -47,6 +48,11 @@ class HeldOut:
         """As if the labels at those places among the held-out ones were unknown."""
         counted = self.pool.counted.index_fill(0, self.pool.hidden[places], 1e-9)
         return replace(self, pool=replace(self.pool, counted=counted))
+
+    def parts(self, names: Sequence[str]) -> list[float]:
+        """The weights that are expected of those learners, which add up to 1."""
+        parts = [self.expected.get(name, 1.0) for name in names]
+        return [part / sum(parts) for part in parts]
 
     def brief(self) -> "HeldOut":
         """Without the surveyed rows, which weighing does not need."""
@@ -99,6 +105,8 @@ class HeldOut:
             return prior
         stacked = torch.stack([each.held for each in scores], -1).double()
         width = _PRIOR_WIDTH if len(scores) <= 2 else _NARROW_WIDTH
+        # Where errors have no bound, one wild one would decide.
+        width /= 1 if pool.target.unit is None else 3
         counted = self.worth(if_chosen) * pool.weights[pool.hidden]
 
         def objective(candidate: np.ndarray) -> tuple[float, np.ndarray]:

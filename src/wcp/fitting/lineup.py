@@ -1,6 +1,6 @@
 """The one course of a fit: labels-only learners, a survey of the pool, the network, the blend."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import torch
 
@@ -22,6 +22,7 @@ class Lineup:
     folds: int = FOLDS  # how many the learners can afford
     device: torch.device = CPU  # where they look
     share: float = 0.7  # of the blend, that the network gets before any evidence
+    expected: dict[str, float] = field(default_factory=dict)  # the scouts' parts, if not 1
     adapts: bool = True  # whether the network is trained to suit the pool's mix
 
     def fit(self, pool: Pool) -> tuple[dict[str, Fit], HeldOut]:
@@ -31,12 +32,14 @@ class Lineup:
             advance("labels-only models", done, len(self.scouts))
             fits[name], scores[name] = cross_fit(learner, pool, self.device)
         if fits and len(pool.surveyed):
-            pool = _surveyed(HeldOut(pool, scores, pool.mix.shift), fits)
+            pool = _surveyed(HeldOut(pool, scores, pool.mix.shift, expected=self.expected), fits)
 
         taught = pool if self.adapts else replace(pool, mix=pool.mix.unshifted(pool.given_mix))
         fits[NETWORK], network = cross_fit(self.network, taught, self.device)
         shift = taught.mix.shift
-        return fits, HeldOut(pool, {**scores, NETWORK: network.shifted(-shift)}, shift, self.share)
+        return fits, HeldOut(
+            pool, {**scores, NETWORK: network.shifted(-shift)}, shift, self.share, self.expected
+        )
 
 
 def _surveyed(held_out: HeldOut, fits: dict[str, Fit]) -> Pool:
@@ -45,7 +48,7 @@ def _surveyed(held_out: HeldOut, fits: dict[str, Fit]) -> Pool:
     Those are the best scout's if it has its own, for more rows; and else the blend's.
     """
     pool, scores = held_out.pool, list(held_out.scores.values())
-    blend = weighted(scores, held_out.weights(scores))
+    blend = weighted(scores, held_out.weights(scores, held_out.parts(list(held_out.scores))))
     mix = pool.target.pool_mix(held_out.survey(blend))
     if len(pool.folds) == 1:  # a costly network's only scout is its own twin
         return replace(pool, mix=mix)

@@ -6,7 +6,6 @@ from wcp.learners.committee import CommitteeLearner
 from wcp.learners.forest import ForestLearner, MeanForestLearner
 from wcp.learners.kernel import KernelLearner
 from wcp.learners.linear import LinearLearner, SpellingLearner
-from wcp.learners.names import NamesLearner
 from wcp.learners.network import NetworkLearner
 from wcp.learners.process import ProcessLearner
 from wcp.learners.tagging import TaggingLearner
@@ -14,6 +13,6 @@ from wcp.networks import Fitted
 
 # Those whose models a run can hold.
 LEARNERS = (
-    *(LinearLearner, SpellingLearner, NamesLearner, TaggingLearner, KernelLearner, ProcessLearner),
+    *(LinearLearner, SpellingLearner, TaggingLearner, KernelLearner, ProcessLearner),
     *(ForestLearner, MeanForestLearner, BoostingLearner, CommitteeLearner, NetworkLearner),
 )

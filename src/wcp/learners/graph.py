@@ -31,9 +31,7 @@ class GraphLearner(Learner):
     def fit_folds(self, pool: Pool) -> Fit:
         unlabeled = pool.unlabeled[: self.unlabeled_nodes]
         nodes = torch.cat([pool.labeled, unlabeled])
-        places = torch.full((len(pool.inputs),), len(nodes))
-        places[nodes] = torch.arange(len(nodes))
-        visible = [places[fold.visible] for fold in pool.folds]
+        visible = [torch.isin(pool.labeled, fold.visible).nonzero()[:, 0] for fold in pool.folds]
         known = F.one_hot(pool.labels[pool.labeled]) * pool.weights[pool.labeled, None]
         together = [visible] if self.space.stretch is None else [[rows] for rows in visible]
         spread = torch.cat(
@@ -42,9 +40,15 @@ class GraphLearner(Learner):
                 for n, some in enumerate(together)
             ]
         )
-        prior = pool.given_mix.log()  # the spread treats all classes as equally common
-        guesses = Hints(unlabeled, spread[:, len(pool.labeled) :])
-        return Fit(None, lambda fold, rows: spread[fold, places[rows]] + prior, guesses=guesses)
+        return answering_for(nodes, spread, pool)
+
+
+def answering_for(nodes: Tensor, scores: Tensor, pool: Pool) -> Fit:
+    """`scores`, as [fold, node, class], treat all classes as equally common."""
+    places, labels = torch.full((len(pool.inputs),), len(nodes)), len(pool.labeled)
+    places[nodes] = torch.arange(len(nodes))
+    prior, guesses = pool.given_mix.log(), Hints(nodes[labels:], scores[:, labels:])
+    return Fit(None, lambda fold, rows: scores[fold, places[rows]] + prior, guesses=guesses)
 
 
 def node_limit(classes: int, graphs: int = 1) -> int:

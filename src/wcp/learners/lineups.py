@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import torch
 from torch import nn
 
 from wcp.common import InputError
@@ -24,13 +25,15 @@ from wcp.learners.tagging import TaggingLearner
 from wcp.methods import Task, make_method
 from wcp.modalities import Modality, Named, defaults
 from wcp.networks import Projection, build_network
-from wcp.networks.projection import NARROW
+from wcp.networks.projection import NARROW, WIDEST
 from wcp.training.recipe import Recipe
 
 # Unlabeled rows on which the mix and the error are estimated: fewer where each is a pass through
 # a network, or has a score for hundreds of classes.
 _SURVEYED, SURVEYED_BY_NETWORK, _SURVEYED_SCORES = 2000, 1000, 400_000
 _TWIN_TIME = 0.07  # the labels-only network's part of a time budget
+_EXPECTED = {"process": 8.0, "boosting": 4.0, "tagging": 12.0}  # beside 1, for numbers and tags
+_SPELLING_IN_SPACE = 0.4  # beside the encoder's vector
 _BESIDE_TREES = 0.3  # the network's expected share of the blend, where it is one voice among many
 
 
@@ -52,7 +55,9 @@ def _many(pool: Pool, modality: Modality, job: Job, named: Named | None) -> Line
     """For vectors."""
     outputs, labels, has_classes = len(pool.target.names), len(pool.labeled), _has_classes(pool)
     plain, dense = modality.plain_width, pool.inputs.shape[1] - modality.spelled_width
-    default, hidden = defaults.committee(len(pool.inputs), dense, outputs)
+    # With few columns, the trees can tell from a few labels which of them matter.
+    narrow = plain == dense <= WIDEST and modality.quantities < NARROW
+    default, hidden = defaults.committee(len(pool.inputs), narrow, outputs)
     recipe = job.recipe(default, pool.target)
     steps = recipe.schedule.steps
     trees, rows = affordable_trees(defaults.trees_for(steps), outputs), defaults.rows_for(steps)
@@ -67,9 +72,10 @@ def _many(pool: Pool, modality: Modality, job: Job, named: Named | None) -> Line
         metric = Metric(pool, forest, rows)
         scouts |= {"forest": forest, "boosting": BoostingLearner(trees, plain)}
         scouts["process"] = ProcessLearner(metric, steps)
-        space = Space.learnt(pool, metric) if plain == dense < NARROW else None
+        space = Space.learnt(pool, metric) if narrow else None
     if space is None:
-        space = Space.of(pool, Projection.fit(pool.inputs[:, :dense], rows))
+        scales = torch.where(torch.arange(pool.inputs.shape[1]) < dense, 1, _SPELLING_IN_SPACE)
+        space = Space.of(pool, Projection.fit(pool.inputs, rows, scales))
         scouts["kernel"] = KernelLearner(space.projection)
     if pool.target.divergence == "bernoulli":
         scouts["tagging"] = TaggingLearner(named)
@@ -87,7 +93,9 @@ def _many(pool: Pool, modality: Modality, job: Job, named: Named | None) -> Line
         if named is not None and names_fit(named, pool):
             scouts["names"] = NamesLearner(named, space, rows)
         scouts["graph"] = GraphLearner(space, rows)
-    lineup = Lineup(network, scouts, min(_SURVEYED, rows))
+    lineup = Lineup(
+        network, scouts, min(_SURVEYED, rows), expected={} if has_classes else _EXPECTED
+    )
     return lineup if has_classes and space.stretch is None else replace(lineup, share=_BESIDE_TREES)
 
 

@@ -8,7 +8,7 @@ from wcp.fitting import Pool
 from wcp.learners.forest import ForestLearner
 from wcp.learners.linear import usual_scales
 from wcp.networks import Projection
-from wcp.networks.projection import NARROW, local_whitening
+from wcp.networks.projection import NARROW, WIDEST, local_whitening
 
 _SAMPLE, _FLAG_SCALE, _FLOOR = 4000, 2 / 3, 0.01
 
@@ -31,7 +31,7 @@ class Metric:
         """Of wide data it keeps the features that matter most."""
         weights = self._forest.importances(pool, visible)
         weights = (weights + _FLOOR / len(weights)).sqrt()
-        kept = weights.topk(min(NARROW, len(weights))).indices.sort().values
+        kept = weights.topk(min(WIDEST, len(weights))).indices.sort().values
         axes = F.one_hot(kept, len(weights)).T if self._evening is None else self._evening
         matrix = axes / self._scales[:, None] * weights[kept]
         size = (self._sample @ matrix).square().mean().sqrt()

@@ -11,29 +11,27 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wcp.fitting import Fit, Learner, Pool
-from wcp.learners.graph import spread_labels
-from wcp.learners.linear import Linear
+from wcp.learners.graph import answering_for, spread_labels
 from wcp.learners.space import Space
 from wcp.modalities import Named
 from wcp.networks import Projection, random_walk
 from wcp.targets import UNLABELED, Target
-from wcp.training.batches import Hints
 
 Graph = tuple[Tensor, Tensor]  # as `random_walk` gives it
 
 _SHARPNESS, _SLACK, _SECOND = 3.0, 0.45, 0.8  # no slack would force equal shares
 _SMOOTHING, _HOPS = 0.75, 10
 _ROUNDS, _NAME_SHARE = 3, 0.3  # the latter keeps a class from drifting off its name
-_LABEL_WORTH = 0.1  # in a class's centre, as a share of the rows that it would have at even shares
+_SPELLING = 0.45  # beside the meaning
+_LABEL_WORTH = 0.4  # in a class's centre, as a share of the rows that it would have at even shares
 _LEAST_FIT = 0.3  # of labels to their own names, beside each row's to the name that suits it best
 _STAND_INS, _MOST_NODES = 3, 20_000
 
 
 def names_fit(named: Named, pool: Pool) -> bool:
     """Whether the labels do not speak against the names."""
-    rows = torch.cat([pool.labeled, pool.unlabeled[:2000]])
-    fits = _directions(named.features(pool.inputs[rows])) @ _directions(named.vectors).T
-    fits = (fits - fits.mean(0))[: len(pool.labeled)]
+    rows, names = _directions(named, pool.inputs[torch.cat([pool.labeled, pool.unlabeled[:2000]])])
+    fits = (rows @ names.T)[: len(pool.labeled)]
     fits = fits - fits.mean(1, keepdim=True)
     own = fits.gather(1, pool.labels[pool.labeled, None]).mean()
     return bool(own / fits.amax(1).mean() > _LEAST_FIT - 1 / len(fits))
@@ -41,7 +39,9 @@ def names_fit(named: Named, pool: Pool) -> bool:
 
 @dataclass
 class NamesLearner(Learner):
-    name, model = "names", Linear
+    """Like the graph, it answers only for its nodes, and passes what it finds on as guesses."""
+
+    name = "names"
     named: Named
     space: Space
     unlabeled_nodes: int
@@ -49,46 +49,37 @@ class NamesLearner(Learner):
     def fit_folds(self, pool: Pool) -> Fit:
         unlabeled = pool.unlabeled[: self.unlabeled_nodes]
         nodes = torch.cat([pool.labeled, unlabeled])
-        features, walk = self.named.features(pool.inputs[nodes]), self.space.walk(nodes)
-        rows, names, models, guesses = (
-            _directions(features),
-            _directions(self.named.vectors),
-            [],
-            [],
-        )
-        length = (features - features.mean(0)).norm(dim=1).mean().clamp_min(1e-9)
-        for visible in (*(fold.visible for fold in pool.folds), pool.labeled):
+        about, by_fold = (*_directions(self.named, pool.inputs[nodes]), self.space.walk(nodes)), []
+        for visible, hidden in pool.folds:
             seen = torch.isin(nodes, visible) & ~pool.stand_in[nodes]
-            found, weight = _guess(rows, names, walk, pool.labels[nodes].where(seen, UNLABELED))
-            tensors = {"weight": weight / length / 2, "bias": pool.given_mix.log()}
-            models.append(Linear(centre=features.mean(0), **tensors).after(self.named.start))
-            guesses.append(found.clamp_min(1e-6).log())
-        hints = Hints(unlabeled, torch.stack(guesses[:-1])[:, len(pool.labeled) :])
-        return Fit(models[-1], lambda fold, rows: pool.scores(models[fold], rows), guesses=hints)
+            if len(hidden) or not by_fold:
+                chances = _guess(*about, pool.labels[nodes].where(seen, UNLABELED))
+            by_fold.append(chances.clamp_min(1e-4).log())
+        return answering_for(nodes, torch.stack(by_fold), pool)
 
 
 def stand_ins(named: Named, inputs: Tensor, codes: Tensor, target: Target) -> tuple[Tensor, Tensor]:
     """For each class that has no label, the unlabeled rows that are surest to be of it."""
     blank = torch.randperm(len(codes))
     nodes = torch.cat([blank[codes[blank] >= 0], blank[codes[blank] < 0][:_MOST_NODES]])
-    features, labels = named.features(inputs[nodes]), codes[nodes]
-    walk = random_walk(Projection.fit(features)(features))
-    chances = _guess(_directions(features), _directions(named.vectors), walk, labels)[0]
-    chances[labels >= 0] = -1
+    (rows, names), labels = _directions(named, inputs[nodes]), codes[nodes]
+    chances = _guess(rows, names, random_walk(Projection.fit(rows)(rows)), labels)
+    chances += rows @ names.T  # among the many that are all but certain
+    chances[labels >= 0] = -9
     missing = [code for code in range(len(target.names)) if not (labels == code).any()]
     turns = max(1, min(_STAND_INS, int((labels < 0).sum()) // (4 * len(missing))))
-    rows = []
+    picks = []
     for code in missing * turns:
-        rows.append(int(chances[:, code].argmax()))
-        chances[rows[-1]] = -1
-    return nodes[rows], torch.tensor(missing * turns)
+        picks.append(int(chances[:, code].argmax()))
+        chances[picks[-1]] = -9
+    return nodes[picks], torch.tensor(missing * turns)
 
 
-def _guess(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> tuple[Tensor, Tensor]:
-    """Each row's chances; and each class's direction, whose products with rows are scores."""
+def _guess(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> Tensor:
+    """Each row's chances."""
     known, weight = codes >= 0, names / (rows @ names.T).std().clamp_min(1e-9)
     labels, anchor = F.one_hot(codes[known], len(names)).float(), weight
-    size = len(rows) / len(names)
+    size, trust = len(rows) / len(names), _NAME_SHARE / (1 + labels.sum(0)[:, None] / 3)
     for _ in range(_ROUNDS + 1):
         chances = own = _evened(_SHARPNESS * rows @ weight.T)
         for _ in range(_HOPS):
@@ -97,7 +88,7 @@ def _guess(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> tuple[Te
         centres = F.normalize(
             chances.T @ rows + max(1, _LABEL_WORTH * size) * labels.T @ rows[known]
         )
-        weight = (centres / (rows @ centres.T).std().clamp_min(1e-9)).lerp(anchor, _NAME_SHARE)
+        weight = (centres / (rows @ centres.T).std().clamp_min(1e-9)).lerp(anchor, trust)
 
     # A second opinion, which follows the clusters: spreading from the rows that suit a name best.
     fits = rows @ anchor.T
@@ -105,7 +96,7 @@ def _guess(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> tuple[Te
     sources = torch.zeros_like(fits).scatter_(0, best, 1)
     sources[known] = max(1, _LABEL_WORTH * size) * labels
     spread = spread_labels(*graph, sources + 1e-6, [torch.arange(len(rows))])[0]
-    return _evened(_SECOND * spread + chances.clamp_min(1e-3).log()), _SHARPNESS * weight
+    return _evened(_SECOND * spread + chances.clamp_min(1e-3).log())
 
 
 def _evened(scores: Tensor) -> Tensor:
@@ -117,5 +108,14 @@ def _evened(scores: Tensor) -> Tensor:
     return (scores + bias).softmax(1)
 
 
-def _directions(vectors: Tensor) -> Tensor:
-    return F.normalize(vectors - vectors.mean(0))
+def _directions(named: Named, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """Of rows and of names, each from the centre of their own kind."""
+
+    def joined(*parts: Tensor) -> Tensor:
+        units = (F.normalize(part - part.mean(0)) * _SPELLING**n for n, part in enumerate(parts))
+        return F.normalize(torch.cat(list(units), 1))
+
+    if named.spellings is None:
+        return joined(named.features(inputs)), joined(named.vectors)
+    spelled = inputs[:, -named.spellings.shape[1] :]
+    return joined(named.features(inputs), spelled), joined(named.vectors, named.spellings)

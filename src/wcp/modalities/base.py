@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -203,6 +203,11 @@ class Modality:
         return SPELLING * any(column.spelled for column in self.columns)
 
     @property
+    def quantities(self) -> int:
+        """How many numbers and categorical columns a row has."""
+        return sum(len(c.scales) + bool(c.categories) for c in self.columns)
+
+    @property
     def plain_width(self) -> int:
         """How many features come before the embeddings."""
         numbers = sum(1 + scale.flags_missing for c in self.columns for scale in c.scales)
@@ -219,7 +224,10 @@ class Modality:
 
     def table(self, examples: Examples) -> pd.DataFrame:
         """The examples' columns, under the names that they had in training."""
-        table, used = as_table(examples, self.levels), [column.name for column in self.columns]
+        used = [column.name for column in self.columns]
+        if self.named and list(getattr(examples, "columns", ())) == self.names == used:
+            return cast(pd.DataFrame, examples).reset_index(drop=True)
+        table = as_table(examples, self.levels)
         lone_vector = len(self.names) == 1 and self.columns[0].kind == "vector"
         if lone_vector and isinstance(examples, np.ndarray):
             return pd.DataFrame({used[0]: list(examples)})

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ from wcp.networks import EncoderName
 # A changed flag or category counts as much as crossing half of a number's range.
 FLAG = 0.5
 _DATE_PARTS = ("days since 1970", "weekday, Monday 0", "month, January 1", "hour, as in 13.5")
-_MOST_CATEGORIES = 100
+_MOST_CATEGORIES, _FEW_ROWS = 100, 4
 _FEWEST_COMPONENTS = 32
 _MOST_SHRINKING = 8.0
 
@@ -160,7 +161,17 @@ class Column:
 
     def codes(self, values: pd.Series) -> np.ndarray:
         """Places in `categories`, and −1 for one that training never saw."""
+        cells = values.tolist() if len(values) <= _FEW_ROWS else [None]
+        if all(isinstance(cell, str) and len(cell) < 200 for cell in cells):
+            places = {key: place for place, key in enumerate(self.categories)}
+            return np.array([places.get(_key_of(cell), -1) for cell in cells], np.int64)
         return pd.Index(self.categories).get_indexer(category_keys(values))
+
+
+@lru_cache(maxsize=10_000)
+def _key_of(cell: str) -> str:
+    """A service predicts row by row, where a column's fixed costs would be all of the time."""
+    return category_keys(pd.Series([cell]))[0]
 
 
 def finite(numbers: np.ndarray, names: list[str], first_row: int = 0) -> np.ndarray:

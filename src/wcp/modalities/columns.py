@@ -1,7 +1,7 @@
 """A table of mixed columns as one matrix of features, with texts and photos frozen as vectors."""
 
 from collections.abc import Iterator
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
@@ -55,13 +55,13 @@ class Columns(Modality):
         vectors = [both[:, :-SPELLING] if c.spelled else both for c, both, _ in embedded]
         if spellings := [both[:, -SPELLING:] for c, both, _ in embedded if c.spelled]:
             vectors.append(reduce(torch.add, spellings))
-        scaler, one_hot = Scaler(scaled), OneHot(coded)
+        scaler, one_hot = self._stages
 
         def parts(rows: slice) -> Iterator[Tensor]:
             if parsed:
                 yield scaler(torch.from_numpy(np.concatenate([part[rows] for part in parsed], 1)))
             elif scaled:
-                values = table.iloc[rows][names].to_numpy(np.float64, copy=True)
+                values = _part(table, rows, names).to_numpy(np.float64, copy=True)
                 yield scaler(torch.from_numpy(finite(values, names, rows.start)))
             if codes:
                 yield one_hot(torch.from_numpy(np.stack([part[rows] for part in codes], 1)))
@@ -73,6 +73,10 @@ class Columns(Modality):
         for start in range(0, len(table), size):
             features[start : start + size] = torch.cat(list(parts(slice(start, start + size))), 1)
         return features, {row: why for *_, failures in embedded for row, why in failures.items()}
+
+    @cached_property
+    def _stages(self) -> tuple[Scaler, OneHot]:
+        return Scaler(self.columns), OneHot([c for c in self.columns if c.categories])
 
     def naming(self, descriptions: list[str], device: torch.device) -> Named | None:
         column = next((column for column in self.columns if column.encoder), None)
@@ -114,3 +118,8 @@ class Columns(Modality):
             name = port.name + (f"_{place}" if place else "")
             spelling = load_spelling(column.encoder) if column.spelled else None
             yield port._replace(name=name, stage=load_encoder(column.encoder), spelling=spelling)
+
+
+def _part(table: pd.DataFrame, rows: slice, names: list[str]) -> pd.DataFrame:
+    table = table if rows.stop - rows.start >= len(table) else table.iloc[rows]
+    return table if names == list(table) else table.take(table.columns.get_indexer(names), axis=1)

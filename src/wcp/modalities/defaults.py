@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-from wcp.networks.projection import NARROW
 from wcp.perturb import Relative
 from wcp.training.recipe import Recipe, Schedule
 
@@ -73,9 +72,9 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 MOST_ENCODED = {"text": 30_000, "image": 4_000}
 
 
-def committee(rows: int, width: int, outputs: int) -> tuple[Recipe, tuple[int, ...]]:
+def committee(rows: int, narrow: bool, outputs: int) -> tuple[Recipe, tuple[int, ...]]:
     """Its recipe and hidden layers. A small job learns as much from a fifth of the arithmetic."""
-    if outputs > 16 or (width >= NARROW and rows > 10_000):
+    if outputs > 16 or (not narrow and rows > 10_000):
         return scaled(VECTORS, rows), (256, 128)
     return scaled(replace(VECTORS, labeled_batch=32, unlabeled_batch=96).lasting(1100), rows), (
         128,

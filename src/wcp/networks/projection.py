@@ -22,13 +22,16 @@ class Projection(Fitted):
         return (rows[:, : len(self.centre)] - self.centre) @ self.matrix
 
     @classmethod
-    def fit(cls, rows: Tensor, most_rows: int = _SAMPLE) -> "Projection":
+    def fit(
+        cls, rows: Tensor, most_rows: int = _SAMPLE, scales: Tensor | None = None
+    ) -> "Projection":
         sample = rows[torch.randperm(len(rows))[: min(_SAMPLE, most_rows)]]
         centre = sample.mean(0)
-        sample = sample - centre
+        scales = torch.ones(rows.shape[1]) if scales is None else scales
+        sample = (sample - centre) * scales
         matrix = _components(sample) if rows.shape[1] >= NARROW else local_whitening(sample)
         size = (sample @ matrix).square().mean().sqrt()
-        return cls(centre=centre, matrix=matrix / torch.where(size > 0, size, 1))
+        return cls(centre=centre, matrix=scales[:, None] * matrix / torch.where(size > 0, size, 1))
 
 
 def _components(sample: Tensor) -> Tensor:

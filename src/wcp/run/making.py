@@ -128,7 +128,7 @@ def _concluded(outcome: Outcome, material: Material, costs: Tensor, job: Job) ->
         fits[NETWORK].history,
         material.unlabeled,
         checked,
-        _novelty(experts[NETWORK], pool, job.runtime.device),
+        _novelty(experts[NETWORK], modality, pool, job.runtime.device),
         torch.from_numpy(Lottery(material.fingerprints[given]).tickets),
     )
 
@@ -148,7 +148,7 @@ def _has_equal_twin(fits: Mapping[str, Fit], pool: Pool) -> bool:
     return steps.get(TWIN, 0) >= steps[NETWORK] and len(pool.unlabeled) >= len(pool.labeled)
 
 
-def _novelty(network: Network, pool: Pool, device: torch.device) -> Novelty:
+def _novelty(network: Network, modality: Modality, pool: Pool, device: torch.device) -> Novelty:
     projection = network.prepare if isinstance(network.prepare, Projection) else None
     labeled = pool.some(pool.labeled, _NOVELTY_LABELS if projection else _COSTLY_NODES // 2)
     others = max(0, (MOST_NODES if projection else _COSTLY_NODES) - len(labeled))
@@ -156,7 +156,7 @@ def _novelty(network: Network, pool: Pool, device: torch.device) -> Novelty:
     if projection is None:
         features = pool.scores(copy_on(device, network).features, rows, device)
     else:
-        features = pool.inputs[rows, : len(projection.centre)]
+        features = modality.points(pool.inputs[rows])
     # The learnt metric plays down what does not part the known classes, and may part a new one.
     return Novelty.fit(features, strata[labeled], Projection.fit(features))
 
