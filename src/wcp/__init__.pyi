@@ -8,6 +8,7 @@ from .estimators import (
 )
 from .fitting.folds import LabeledFolds as LabeledFolds
 from .io.gathering import read as read
+from .labeling.large import stream_predictions as stream_predictions
 from .labeling.predictions import Predictions as Predictions
 from .labeling.suggestions import write_audit as write_audit, write_suggestions as write_suggestions
 from .methods import Batch as Batch, Method as Method, Task as Task

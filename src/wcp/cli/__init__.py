@@ -17,7 +17,17 @@ from wcp.cli.terminal import Notices, print_line
 from wcp.common import TrainingError, log, progress_bar
 
 # Each is the function of that name, in the file of that name.
-COMMANDS = ("demo", "train", "predict", "evaluate", "suggest", "audit", "export", "reproduce")
+COMMANDS = (
+    "demo",
+    "label",
+    "train",
+    "predict",
+    "evaluate",
+    "suggest",
+    "audit",
+    "export",
+    "reproduce",
+)
 
 app = typer.Typer(
     help="Learn from a few labels and a pile of unlabeled data.",

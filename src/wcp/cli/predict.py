@@ -28,7 +28,7 @@ def predict(
     model: Model = None,
     device: Device = None,
 ) -> None:
-    """Predict a class for every row or photo. Writes them in order, each with its confidence."""
+    """Predict for every row or photo, in order, each with its confidence or its interval."""
     sheets = sheets or []
     if out is None and fill:
         raise InputError("--fill writes a copy of your table. Name it with --out.")
@@ -40,17 +40,41 @@ def predict(
     require_present(data, *sheets)
     if sort_into is not None:
         require_outside(sort_into, data)
-    from wcp import Predictions, load
+    from wcp import Predictions, load, stream_predictions
+    from wcp.io.pieces import comes_in_pieces
+    from wcp.training import ranks
 
     estimator = load(run, model).set_params(device=device)
-    predictions = Predictions(estimator, data, min_confidence, sheets, encoding, sheet, precision)
+    with ranks.joined(), ranks.in_step():
+        ranks.agreed(0)  # every rank has made its checks before the first one writes
+        leader = ranks.writes()
+        if out and not (fill or sort_into or precision) and comes_in_pieces(data, out):
+            choices = min_confidence, probabilities, overwrite, encoding
+            counts = stream_predictions(estimator, data, out, *choices)
+            if leader:
+                told = (
+                    "Wrote {rows:,} rows to {out}; {blank:,} are left blank, and {novel:,} novel."
+                )
+                print_line(told.format(out=out, **counts))
+            return
+        predictions = Predictions(
+            estimator, data, min_confidence, sheets, encoding, sheet, precision
+        )
+    if not leader:
+        return
     if precision is not None:
         found, share = predictions.certificate, predictions.guesses.notna().mean()
-        print_line(f"Accepted {share:.1%} of the rows, from a confidence of {found.threshold:.4f}.")
-        promise = f"At least {100 * precision:g}% of them are right, at 90% confidence"
-        print_line(f"{promise}, by an audit of {found.rows:,} rows.")
+        promise = f"At least {100 * precision:g}% of them are right"
+        if predictions.margin is None:
+            print_line(
+                f"Accepted {share:.1%} of the rows, from a confidence of {found.threshold:.4f}."
+            )
+        else:
+            margin = estimator.evidence_.spelled(predictions.margin)
+            promise += f" to within {margin}"
+        print_line(f"{promise}, at 90% confidence, by an audit of {found.rows:,} rows.")
     if novel := int(predictions.novel.sum()):
-        print_line(f"{novel:,} rows are unlike every labeled class.")
+        print_line(f"{novel:,} rows are unlike the labeled ones.")
     if sort_into is not None:
         copied = predictions.sort_into(sort_into, overwrite)
         print_line(f"Copied {copied:,} photos into {sort_into}.")

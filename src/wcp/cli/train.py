@@ -13,14 +13,22 @@ from typer import Argument, Context, Exit, Option
 from wcp.cli import terminal
 from wcp.cli.tensorboard import events_in
 from wcp.cli.terminal import print_line
-from wcp.common import InputError
+from wcp.common import InputError, log
 from wcp.common.options import CHECKPOINT_EVERY, seconds_in
 from wcp.io import run_files
 from wcp.io.files import together, write_file
 from wcp.io.guards import require_no_input, require_present, require_writable
-from wcp.io.run_files import ANSWERS, FINISHED, METRICS, REPORT, checkpoint_files, is_finished
+from wcp.io.run_files import (
+    ANSWERS,
+    FINISHED,
+    LABELS,
+    METRICS,
+    REPORT,
+    checkpoint_files,
+    is_finished,
+)
 
-_DATA = "A table, or a folder of class folders. Then more data, sheets and corrected predictions."
+_DATA = "A table, or a folder of class folders. Then more data, sheets, corrections or runs."
 _SETTING = "A method's setting, as in epsilon=10%."
 # Options that are the estimator's arguments as they stand.
 _AS_GIVEN = "method mask steps time model encoder finetune flip safeguard device compile"
@@ -74,16 +82,33 @@ def train(
         seconds_in(time)
     from wcp.io.class_lists import read_classes
     from wcp.io.gathering import gather
+    from wcp.io.label_store import LabelStore
     from wcp.io.opening import open_sources
+    from wcp.labeling.stored import entered, recall
     from wcp.labeling.tasks import estimator_for, only_some
     from wcp.training import ranks
 
     mark = None if unlabeled == "blank" else unlabeled
-    listed = read_classes(classes, encoding) if classes else None
-    gathered = gather(open_sources(data, "train", encoding, sheet), target, mark, not listed)
-    X, answers = gathered.X, gathered.answers()
-    run_files.require_ours(out, [ANSWERS] if answers else [])
+    runs, paths = [path for path in data[1:] if is_finished(path)], [data[0]]
+    paths += [path for path in data[1:] if path not in runs]
+    target = target or next(filter(None, map(LabelStore.usual_target, [out, *runs])), None)
+    listed, sources = (
+        read_classes(classes, encoding) if classes else None,
+        open_sources(paths, "train", encoding, sheet),
+    )
+    has_labels = runs or any((out / name).exists() for name in (LABELS, ANSWERS))
+    gathered = gather(sources, target, mark, need_target=not (listed or has_labels))
+    *_, store = stores = [LabelStore(folder, str(gathered.y.name)) for folder in (*runs, out)]
+    X, fresh = gathered.X, entered(gathered)
+    store_keys, entries = set(store.entries()), recall(gathered, stores) | fresh
+    answers = {key: entry.label for key, entry in entries.items() if entry.label is not None}
+    if earlier := len(answers) - len(fresh):
+        log.info(f"{earlier:,} earlier answers are kept in {out}.")
+    run_files.require_ours(out, [ANSWERS, LABELS] if answers else [])
+    listed, task = listed or store.setting("classes") or None, task or store.setting("task")
     estimator, y = estimator_for(gathered, task, listed, unlabeled)
+    # What is in the store already may have been changed by now, and is not written again.
+    fresh = {key: entry for key, entry in entries.items() if runs and key not in store_keys} | fresh
     if labels is not None:
         y = only_some(estimator, y, labels, seed)
     tested = test and gather(open_sources(test, "test", encoding, sheet), str(y.name), mark)
@@ -106,6 +131,9 @@ def train(
             raise Exit(130) from None
     if leader:
         estimator.run_.sheet_labels = answers
+        if fresh:
+            store.add(fresh)
+            store.remember(column=str(y.name), columns=list(X))
         with together():
             scores = estimator.report(out / REPORT, X, y, (tested.X, tested.y) if tested else None)
             write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in estimator.history_))

@@ -20,6 +20,15 @@ def advance(task: str, done: int, total: int) -> None:
 
 
 @contextmanager
+def watched(watcher: Watcher) -> Iterator[None]:
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)
+
+
+@contextmanager
 def progress_bar(shown: bool = True) -> Iterator[None]:
     """Draw the running task, with its time left, on standard error."""
     if not shown or _watcher.get():
@@ -40,8 +49,5 @@ def progress_bar(shown: bool = True) -> Iterator[None]:
                 bar.reset(line, description=task, total=total)
             bar.update(line, completed=done, visible=done < total)
 
-        token = _watcher.set(draw)
-        try:
+        with watched(draw):
             yield
-        finally:
-            _watcher.reset(token)

@@ -47,7 +47,7 @@ class Evidence:
 
     def verdict(self) -> str:
         """The error and whether the unlabeled data helped, in plain words."""
-        return " ".join(filter(None, (self._error(), self._gain())))
+        return " ".join(filter(None, (self.stated(), self._gain())))
 
     def decision(self) -> str:
         """Which model predicts."""
@@ -58,12 +58,16 @@ class Evidence:
         )
         return left_out * bool(self.left_out) + kept.get(self.network_share, blended)
 
+    @property
+    def labels_pay(self) -> bool:
+        return self.unsettled is None or self.unsettled >= _WORTH_LABELS
+
     def advice(self) -> str:
         """Whether more labels still pay; empty if that is unknown."""
         if self.unsettled is None or self.covered < 1:
             return ""
         found = f"without a fifth of them, {self.unsettled:.1%} of the answers change"
-        if self.unsettled >= _WORTH_LABELS:
+        if self.labels_pay:
             return f"More labels should still pay: {found}."
         return f"More labels would probably gain little: {found}. `wcp audit` checks the result."
 
@@ -72,7 +76,8 @@ class Evidence:
             return f"{error:.{decimals}%}"
         return "any size" if error == math.inf else f"{float(f'{error:.{2 + decimals}g}'):,.12g}"
 
-    def _error(self) -> str:
+    def stated(self) -> str:
+        """The error and its interval, or why they are unknown."""
         if self.covered < LEAST_COVERED:
             unlike = (
                 "The unlabeled rows are unlike the labeled ones, so the error on them is unknown."

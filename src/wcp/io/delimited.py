@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from pathlib import Path
@@ -41,13 +41,18 @@ class DelimitedFile:
     plain_utf8: bool
 
     @classmethod
-    def read(cls, path: Path, encoding: str | None = None) -> "DelimitedFile":
-        content = read_text(path, encoding).encode()
+    def read(
+        cls,
+        path: Path,
+        encoding: str | None = None,
+        piece: bytes | None = None,
+        ends: tuple[bool, bool] = (True, True),
+    ) -> "DelimitedFile":
+        """Or a `piece` of it under its header, which has the file's two `ends` or not."""
+        content = read_text(path, encoding, piece).encode()
         lines = list(islice(_lines(content), SAMPLE_ROWS))
-        separator = _find_separator(lines)
-        sample = list(_rows(lines, separator))
-        header = find_header(sample, path)
-        width = max(len(row) for row in sample[header:])
+        separator, header = cls.outline("".join(lines), path)
+        width = max(len(row) for row in islice(_rows(lines, separator), header, None))
         limits.refuse_beyond(limits.COLUMNS, width, f"columns in {path}")
 
         above = _rows(lines, separator)
@@ -59,8 +64,15 @@ class DelimitedFile:
         for place, column in body.items():
             if _any_starts_with(column.array.__arrow_array__(), "'"):
                 body[place] = column.str.replace(_ESCAPED, r"\1", regex=True)
-        table, layout = tidy(body, header, top[-1], path)
+        table, layout = tidy(body, header, top[-1], path, ends)
         return cls(table, layout, top, body, separator, len(content) == path.stat().st_size)
+
+    @staticmethod
+    def outline(start: str, path: Path) -> tuple[str, int]:
+        """The separator, and the header's row."""
+        lines = list(_lines(start.encode()))
+        separator = _find_separator(lines)
+        return separator, find_header(list(_rows(lines, separator)), path)
 
     def write_with(self, changes: Changes, path: Path, separator: str) -> None:
         top, body = [*self.top], self.body.copy(deep=False)
@@ -82,6 +94,14 @@ def _lines(content: bytes) -> io.TextIOWrapper:
 def _rows(lines: Iterable[str], separator: str) -> Any:
     csv.field_size_limit(2**31 - 1)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def records(lines: Iterable[str], separator: str) -> Iterator[str]:
+    """Each row as it is spelled. A quoted cell may span lines."""
+    taken: list[str] = []
+    for _ in _rows((taken.append(line) or line for line in lines), separator):  # type: ignore[func-returns-value]
+        yield "".join(taken)
+        taken.clear()
 
 
 def _find_separator(lines: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ from wcp.io import own_columns as own
 from wcp.io.examples import LONE_COLUMN, aligned
 from wcp.io.identity import Answers
 from wcp.io.images import digest
+from wcp.io.label_store import Entries, Entry
 from wcp.io.labels import Origin, loose_key
 from wcp.io.numbers import settled
 from wcp.io.opening import Paths, open_sources
@@ -31,22 +32,32 @@ class Gathered:
     origins: pd.Series  # each label's `Origin`, or None
     places: pd.DataFrame  # each row's `source`, and its `row` there
 
-    def answers(self) -> Answers:
-        """The labels that the data itself lacks, for a run to keep."""
-        entered = self.origins.isin([Origin.SUGGESTED, Origin.CORRECTED])
-        return dict(zip(self.keys(np.flatnonzero(entered)), self.y[entered], strict=True))
-
     def keys(self, rows: np.ndarray) -> pd.Series:
         keys = pd.Series(None, rows, object)
         for source, places in self.places.loc[rows].groupby("source", sort=False):
             keys[places.index] = source.keys(str(self.y.name), places.row.to_numpy()).to_numpy()
         return keys
 
+    def find(self, keys: Sequence[str], columns: Sequence[str]) -> list[tuple[str, int]]:
+        """Each key with every row that it fits. The keys were made from those `columns`."""
+        found = _find(keys, self.places, str(self.y.name), columns)
+        return list(zip(found.key, found.place.tolist(), strict=True))
+
     def recall(self, answers: Answers, columns: Sequence[str]) -> None:
-        """Fill blanks with earlier `answers`, which were given for a table of those `columns`."""
-        found = _find(list(answers), self.places, str(self.y.name), columns)
-        found = found[self.origins[found.place].isna().to_numpy()]
-        self.set_labels(found.place, [answers[key] for key in found.key], Origin.SUGGESTED)
+        """Fill blanks with earlier `answers`."""
+        self.recall_entries({k: Entry(a, Origin.SUGGESTED) for k, a in answers.items()}, columns)
+
+    def recall_entries(self, entries: Entries, columns: Sequence[str]) -> None:
+        """They fill blanks, and a correction also replaces a label that the data gives."""
+        origins, taken = self.origins.to_numpy(), {}
+        for key, row in self.find(
+            [key for key in entries if entries[key].label is not None], columns
+        ):
+            corrects = entries[key].origin == Origin.CORRECTED and origins[row] == Origin.GIVEN
+            if pd.isna(origins[row]) or corrects:
+                taken[row] = entries[key]
+        if taken:
+            self.set_labels(list(taken), *map(list, zip(*taken.values(), strict=True)))
 
     def set_labels(self, rows: Any, labels: Any, origins: Any) -> None:
         self.y.loc[rows], self.origins.loc[rows] = np.array(labels, object), origins

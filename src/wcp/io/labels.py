@@ -23,7 +23,10 @@ class Origin(StrEnum):
     """Where a row's label came from."""
 
     GIVEN = "given"  # in the data
-    SUGGESTED = "suggested"  # on a sheet from `wcp suggest`
+    SUGGESTED = "suggested"  # on a sheet, or asked for by `wcp label`
+    DRAWN = "drawn"  # asked for at random
+    AUDITED = "audited"  # likewise, but kept from training so that it can check the model
+    REVIEWED = "reviewed"  # picked out by a person, who saw the model's guess
     CORRECTED = "corrected"  # in wcp's predictions, or in a folder that it sorted
     COPIED = "copied"  # given, but read from wcp's copy; `gather` makes it GIVEN
 

@@ -54,7 +54,11 @@ def find_header(rows: Sequence[Sequence[str]], path: Path) -> int:
 
 
 def tidy(
-    cells: pd.DataFrame, top: int, header: Sequence[str], path: Path
+    cells: pd.DataFrame,
+    top: int,
+    header: Sequence[str],
+    path: Path,
+    ends: Sequence[bool] = (True, True),
 ) -> tuple[pd.DataFrame, Layout]:
     """The `cells` below the `header` in row `top`, without empty lines, under unique names.
 
@@ -75,7 +79,7 @@ def tidy(
             break
     if len(empty := repeated.union(table.index[blank.all(1)])):
         table = table.drop(index=empty)
-    table = _without_margins(table, path)
+    table = _without_margins(table, path, ends)
     _require_header(table, names, path)
 
     seen: Counter[str] = Counter()
@@ -100,7 +104,7 @@ def _require_header(table: pd.DataFrame, names: Sequence[str], path: Path) -> No
         raise InputError(f"{path} seems to have no header: {reason}. Add a row of column names.")
 
 
-def _without_margins(table: pd.DataFrame, path: Path) -> pd.DataFrame:
+def _without_margins(table: pd.DataFrame, path: Path, ends: Sequence[bool]) -> pd.DataFrame:
     """Drops a row of units at the top, and a total or a note at the bottom."""
     if len(table) < 8:
         return table
@@ -124,7 +128,9 @@ def _without_margins(table: pd.DataFrame, path: Path) -> pd.DataFrame:
             return False
         return sum(map(numeric, filled)) >= min(2, len(filled))  # words where numbers belong
 
-    margins = edges.index[[0, -1]][[is_margin(first), is_margin(last)]].tolist()
+    margins = edges.index[[0, -1]][
+        [ends[0] and is_margin(first), ends[1] and is_margin(last)]
+    ].tolist()
     for row in margins:
         log.warning(f"Skipped row {row + 1} of {path}: it holds units, a total or a note.")
-    return _without_margins(table.drop(index=margins), path) if margins else table
+    return _without_margins(table.drop(index=margins), path, ends) if margins else table

@@ -19,7 +19,9 @@ NOVEL = "wcp_novel"  # in predictions: whether the row is unlike every labeled c
 CHECK = "wcp_check"  # in predictions: the row's key, and seals on its prediction and its label
 FOLDER = "wcp_folder"  # where a row's image paths start, as seen from the file
 LOW, HIGH = "wcp_low", "wcp_high"  # in predictions of a number: the ends of its interval
-RESERVED = (LOW, HIGH, ROW_KEY, GUESS, DRAW, NOVEL, CHECK, FOLDER)
+ORIGIN = "wcp_origin"  # among exported labels
+STATUS, ACCEPTED = "wcp_status", "accepted"  # in a filled table: given, accepted or undecided
+RESERVED = (LOW, HIGH, ORIGIN, STATUS, ROW_KEY, GUESS, DRAW, NOVEL, CHECK, FOLDER)
 
 # A user's column may have one of these names too. It then goes out with `GIVEN` before it.
 PREDICTION, CONFIDENCE = "prediction", "confidence"

@@ -11,6 +11,7 @@ from wcp.io.files import DRAFTS, previous, real, remove_file, restore
 
 DESCRIPTION, WEIGHTS = "run.json", "model.safetensors"
 REPORT, METRICS, ANSWERS = "report.html", "metrics.jsonl", "answers.json"
+LABELS = "labels.sqlite"  # it outlives the models that are trained in the folder
 FINISHED = (REPORT, METRICS, ANSWERS, WEIGHTS, DESCRIPTION)  # in the order of their writing
 WEIGHTS_METADATA = {"writer": "wcp"}
 
@@ -23,6 +24,7 @@ _SIGNATURES = {
     REPORT: rb"nonce-wcp",
     METRICS: rb'\A\{"step": \d+, "loss": [^,]+, "rate": ',
     ANSWERS: rb'\A\{\s*"r[0-9a-f]{16}',
+    LABELS: rb"(?s)\ASQLite format 3.{53}wcp1",
     _CHECKPOINT: rb'"__metadata__":\{"outline":"\{\\"format',
 }
 

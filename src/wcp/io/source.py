@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wcp.common import InputError, nearest_hint
+from wcp.common import InputError, log, nearest_hint
 from wcp.io import identity, own_columns as own
 from wcp.io.cells import as_text, sample
 from wcp.io.class_folders import RECORD
@@ -109,6 +109,12 @@ class Source:
         labels, origins = self.given(target), self.origins
         if origins is None:
             origins = self._blank(Origin.SUGGESTED if self.is_sheet else Origin.GIVEN)
+        if own.STATUS in self.own:
+            guessed = as_text(self.whole[own.STATUS]).str.lower().isin([own.ACCEPTED])
+            log.info(
+                f"{guessed.sum():,} labels of {self.path} are marked as guesses, and left out."
+            )
+            labels = labels.mask(guessed, None)
         if own.CHECK in self.own:
             guesses, sealed = self._own_column(own.PREDICTION), self.checks
             typed = (own.seals(labels) != sealed.label) & ~is_unlabeled(labels, mark)

@@ -22,8 +22,8 @@ from wcp.io.photo_columns import without_image_bytes
 from wcp.io.text_files import read_text
 from wcp.io.workbooks import Workbook, write_workbook
 
-_JSON = (".jsonl", ".ndjson", ".json")
-_NOT_DELIMITED = (".parquet", *_JSON, *workbooks.SUFFIXES)
+JSON = (".jsonl", ".ndjson", ".json")
+_NOT_DELIMITED = (".parquet", *JSON, *workbooks.SUFFIXES)
 SUFFIXES = (".csv", ".tsv", *_NOT_DELIMITED)
 
 
@@ -57,13 +57,16 @@ def _read(path: Path, encoding: str | None, sheet: str | None) -> TableFile:
     suffix = path.suffix.lower()
     if suffix in workbooks.SUFFIXES:
         return Workbook.read(path, sheet)
-    if suffix in _JSON:
-        return _read_json(path, read_text(path, encoding).strip())
-    return _read_parquet(path) if suffix == ".parquet" else DelimitedFile.read(path, encoding)
+    if suffix in JSON:
+        return of_json(path, read_text(path, encoding).strip())
+    return (
+        of_arrow(pq.read_table(path))
+        if suffix == ".parquet"
+        else DelimitedFile.read(path, encoding)
+    )
 
 
-def _read_parquet(path: Path) -> Records:
-    stored = pq.read_table(path)
+def of_arrow(stored: pa.Table) -> Records:
     table = stored.to_pandas(integer_object_nulls=True).reset_index(drop=True)
     # The Hub stores classes as numbers, their names in the schema, and −1 for no label.
     described = json.loads((stored.schema.metadata or {}).get(b"huggingface", b"{}"))
@@ -73,7 +76,7 @@ def _read_parquet(path: Path) -> Records:
     return Records(table)
 
 
-def _read_json(path: Path, text: str) -> Records:
+def of_json(path: Path, text: str) -> Records:
     if text.startswith("["):
         records = json.loads(text)
     else:
@@ -93,21 +96,24 @@ def write_table(table: pd.DataFrame, path: Path, choices: Sequence[str] = ()) ->
 
     A workbook offers the `choices` for its first column.
     """
-    suffix = path.suffix.lower()
     with replacing(path) as draft:
-        if suffix == ".parquet":
-            _write_parquet(table, draft)
-        elif suffix in _JSON:
-            _write_json(table, draft, lines=suffix != ".json")
-        elif suffix == ".xlsx":
-            write_workbook(_with_lists_spelled(table), draft, choices)
-        elif suffix in workbooks.SUFFIXES:
-            raise InputError(f"wcp cannot write {suffix} files. Name an .xlsx or a .csv file.")
-        else:
-            separator = "\t" if suffix == ".tsv" else ","
-            write_delimited(
-                [table.columns], _with_lists_spelled(table), draft, separator, bom=False
-            )
+        write_as(table, draft, path.suffix, choices=choices)
+
+
+def write_as(
+    table: pd.DataFrame, path: Path, suffix: str, header: bool = True, choices: Sequence[str] = ()
+) -> None:
+    if (suffix := suffix.lower()) == ".parquet":
+        _write_parquet(table, path)
+    elif suffix in JSON:
+        _write_json(table, path, lines=suffix != ".json")
+    elif suffix == ".xlsx":
+        write_workbook(_with_lists_spelled(table), path, choices)
+    elif suffix in workbooks.SUFFIXES:
+        raise InputError(f"wcp cannot write {suffix} files. Name an .xlsx or a .csv file.")
+    else:
+        top, separator = [table.columns] * header, "\t" if suffix == ".tsv" else ","
+        write_delimited(top, _with_lists_spelled(table), path, separator, bom=False)
 
 
 def write_changed(file: TableFile, changes: Changes, path: Path) -> None:

@@ -8,6 +8,7 @@ import pandas as pd
 from wcp.common import InputError, log
 from wcp.estimators import Estimator
 from wcp.fitting.certificate import Certificate
+from wcp.io.labels import Origin
 from wcp.io.own_columns import DRAW
 from wcp.io.source import Source
 from wcp.training.runtime import Runtime
@@ -17,12 +18,20 @@ def certified(
     model: Estimator, data: Source, sheets: Sequence[Source], target: str, precision: float
 ) -> Certificate:
     """It raises unless some rows can be accepted."""
-    if not (audits := [sheet for sheet in sheets if sheet.is_sheet and DRAW in sheet.own]):
+    audits = [sheet for sheet in sheets if sheet.is_sheet and DRAW in sheet.own]
+    parts = [_checked(audit, model, data, target) for audit in audits]
+    stored = {k: e.label for k, e in model.run_.stored.items() if e.origin == Origin.AUDITED}
+    if stored:
+        places = data.find(pd.Series(list(stored)), target, model.run_.modality.names)
+        rows = places.sort_values("score").drop_duplicates("key", keep="last")[["key", "row"]]
+        labels = rows.key.map(stored).astype(object)
+        parts += [rows.assign(label=labels, given=labels.notna(), copy=0)] * bool(len(rows))
+    if not parts:
         raise InputError(
             "A precision needs rows that were drawn at random. Fill in a sheet from `wcp audit`, "
             "and name it after the data."
         )
-    checked = pd.concat(_checked(audit, model, data, target) for audit in audits)
+    checked = pd.concat(parts)
     # Sheets that were drawn apart share rows, and an answer goes before a blank.
     checked = checked.sort_values("given", kind="stable")
     checked = checked.drop_duplicates(["key", "copy"], keep="last")

@@ -1,5 +1,6 @@
 """A model's predictions for a file or folder, and the ways in which they go out."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from wcp.io.guards import require_outside
 from wcp.io.labels import Origin
 from wcp.io.opening import Paths, open_sources
 from wcp.io.photo_columns import path_columns, without_image_bytes
+from wcp.io.source import Source
 from wcp.io.tables import write_changed, write_table
 from wcp.labeling.audits import certified
 from wcp.labeling.outputs import require_output
@@ -37,7 +39,7 @@ class Predictions:
     def __init__(
         self,
         model: Estimator,
-        path: PathLike,
+        path: PathLike | Source,
         min_confidence: float = 0,
         sheets: Paths = (),
         encoding: str | None = None,
@@ -46,7 +48,10 @@ class Predictions:
     ) -> None:
         if not 0 <= min_confidence <= 1:
             raise InputError(f"min_confidence must be between 0 and 1, not {min_confidence}.")
-        self._model, (self._source,) = model, open_sources(path, "test", encoding, sheet)
+        (source,) = (
+            [path] if isinstance(path, Source) else open_sources(path, "test", encoding, sheet)
+        )
+        self._model, self._source = model, source
         self._sheets = open_sources(sheets, "test", encoding)
         column = model.run_.target.column or "label"
         self._column = self._source.optional_target(column) or column
@@ -76,8 +81,12 @@ class Predictions:
 
     def write(self, out: PathLike, probabilities: bool = False, overwrite: bool = False) -> None:
         """The data's columns, `prediction`, `confidence`, what is novel, and a check on edits."""
+        require_output(Path(out), overwrite, [self._source, *self._sheets], self._model)
+        write_table(self.table(out, probabilities), Path(out))
+
+    def table(self, out: PathLike, probabilities: bool = False) -> pd.DataFrame:
+        """What `write` puts in a file at `out`."""
         source, corrected = self._source, self._origins == Origin.CORRECTED
-        require_output(Path(out), overwrite, [source, *self._sheets], self._model)
         added = {own.PREDICTION: self.guesses, **self._doubts()}
         added |= self._by_class(probabilities) | source.folders_from(Path(out))
         if self._model.run_.novelty:
@@ -90,22 +99,28 @@ class Predictions:
         if corrected.any():  # the new predictions would replace them
             table[self._column] = self._labels
         table = table.rename(columns={name: own.GIVEN + name for name in added})
-        write_table(pd.concat([table, pd.DataFrame(added)], axis=1), Path(out))
+        return pd.concat([table, pd.DataFrame(added)], axis=1)
 
     def fill(
-        self, out: PathLike, probabilities: bool = False, overwrite: bool = False
+        self,
+        out: PathLike,
+        probabilities: bool = False,
+        overwrite: bool = False,
+        status: bool = False,
     ) -> pd.Series:
         """A copy of the table with its blank labels filled. Returns what went into those cells."""
         source = self._source
         require_output(Path(out), overwrite, [source, *self._sheets], self._model)
-        known = self._known()
+        known, origins = self._known
         labels = known.where(known.notna(), self.guesses)
         target = self._model.run_.target
         blank = ~target.given(target.encode(source.given(self._column), self._model.unlabeled))
-        filled = labels[blank | (self._origins == Origin.CORRECTED)]
+        filled = labels[blank | (origins == Origin.CORRECTED) | origins.isna()]
         renamed = own.CHECK in source.own and self._column in own.RESULTS
         column = own.GIVEN + self._column if renamed else self._column
         changes = {column: filled, **self._by_class(probabilities)}
+        if status or own.STATUS in source.own:
+            changes[own.STATUS] = self.status()
         if own.CHECK in source.own:  # or the filled cells would pass for corrections
             changes[own.CHECK] = self._checks(source.whole.get(own.PREDICTION, labels), labels)
         changes |= source.folders_from(Path(out))
@@ -120,7 +135,7 @@ class Predictions:
             raise InputError("Only classes can be folders. Write the predictions with --out.")
         if not (paths := path_columns(self._examples)):
             raise InputError("Sorting needs photos in files: a folder, or a table of paths.")
-        known = self._known()
+        known = self._known[0]
         names = known.where(known.notna(), self.guesses).dropna().map(spell)
         readable, guessed = self._examples[paths[0]][self._readable], known.isna().tolist()
         photos = [Photo(Path(path), names.get(n), guessed[n]) for n, path in readable.items()]
@@ -143,8 +158,14 @@ class Predictions:
         given = labels.mask(self._origins == Origin.CORRECTED)
         return own.checks(self._source.keys(self._column), predictions, given)
 
-    def _known(self) -> pd.Series:
-        """The labels that people gave, in the classes' own spelling, or None."""
+    def status(self) -> pd.Series:
+        """For each row: "given" by a person, "accepted" from the model, or "undecided"."""
+        guessed = np.where(self.guesses.notna(), own.ACCEPTED, "undecided")
+        return pd.Series(np.where(self._known[0].notna(), "given", guessed), dtype=object)
+
+    @cached_property
+    def _known(self) -> tuple[pd.Series, pd.Series]:
+        """The labels that people gave, in the classes' own spelling, or None; and their origins."""
         run, mark, column = self._model.run_, self._model.unlabeled, self._column
         places = pd.DataFrame({"source": self._source, "row": self._labels.index})
         data = Gathered(
@@ -152,9 +173,10 @@ class Predictions:
         )
         for sheet in reversed(self._sheets):
             data.recall(sheet.answers(column, mark), list(sheet.without_labels(column, True)))
+        data.recall_entries(run.stored, run.modality.names)
         data.recall(run.sheet_labels, run.modality.names)
         codes = run.target.encode(data.y, mark)
         if isinstance(run.target, Classes):
             classes = pd.Series(run.target.classes, dtype=object).reindex(codes).to_numpy()
             data.y = data.y.mask(pd.notna(classes), classes)
-        return data.y.where(data.origins.notna() & run.target.given(codes), None)
+        return data.y.where(data.origins.notna() & run.target.given(codes), None), data.origins

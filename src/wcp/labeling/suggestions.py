@@ -78,7 +78,7 @@ def _write_sheet(
         require_output(file, overwrite, sources, model)
 
     rows = (model.audit if audit else model.suggest)(X, y, count)
-    table = _sheet_of(data, rows, out)
+    table = sheet_of(data, rows, out)
     if audit:
         table[DRAW] = range(1, len(rows) + 1)
     elif run:
@@ -98,7 +98,7 @@ def _write_sheet(
     return table, page
 
 
-def _sheet_of(data: Gathered, rows: np.ndarray, out: Path) -> pd.DataFrame:
+def sheet_of(data: Gathered, rows: np.ndarray, out: Path) -> pd.DataFrame:
     """Some `rows` of the data as the user knows them, each with its key and no label."""
     parts = []
     for source, places in data.places.loc[rows].groupby("source", sort=False):

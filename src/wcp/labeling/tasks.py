@@ -23,20 +23,24 @@ def estimator_for(
     y, mark = data.y, None if unlabeled == "blank" else unlabeled
     if unlabeled is None and task in (None, "classes"):
         question_marks(y)
-    if task is None:
-        given = y[~is_unlabeled(y, mark)]
-        in_folders = all(source.is_folder for source in data.places.source.unique())
-        all_listed = bool(listed) and given.astype(str).isin(listed).all()
-        task = "classes" if in_folders or all_listed else kind_of(given)
-        task = "classes" if listed and task == "number" else task
-        if task in _SAID:
-            log.info(f"Taking {y.name!r} as {_SAID[task]}. `--task classes` says otherwise.")
+    task = task or task_of(data, listed, mark)
     if task != "number":
         return ESTIMATORS[task](unlabeled=mark, classes=listed), y
     if listed:
         raise InputError("A number has no classes. Leave out --classes.")
     point = decimal_mark(y.to_frame()) or decimal_mark(data.X) or data.places.source[0].decimal_mark
     return ESTIMATORS[task](unlabeled=mark), settled(y.to_frame(), point)[y.name]
+
+
+def task_of(data: Gathered, listed: dict[str, str] | None, mark: str | None) -> str:
+    given = data.y[~is_unlabeled(data.y, mark)]
+    in_folders = all(source.is_folder for source in data.places.source.unique())
+    if in_folders or (listed and given.astype(str).isin(listed).all()):
+        return "classes"
+    if (task := kind_of(given)) == "classes" or (listed and task == "number"):
+        return "classes"
+    log.info(f"Taking {data.y.name!r} as {_SAID[task]}. `--task classes` says otherwise.")
+    return task
 
 
 def only_some(estimator: Estimator, y: pd.Series, count: int, seed: int) -> pd.Series:

@@ -23,6 +23,18 @@ class Kernel(Fitted):
         points = (rows[:, : len(self.centre)] - self.centre) @ self.matrix
         return _gaussian(points, self.landmarks) @ self.weight + self.bias
 
+    @classmethod
+    def fit(
+        cls, projection: Projection, rows: Tensor, wanted: Tensor, weights: Tensor | None = None
+    ) -> "Kernel":
+        landmarks, bias = projection(rows[:_MOST_LANDMARKS]), wanted.mean(0)
+        weights = torch.ones(len(rows)) if weights is None else weights
+        gram = (
+            _gaussian(landmarks, landmarks).double() + (_RIDGE / weights[:_MOST_LANDMARKS]).diag()
+        )
+        weight = torch.linalg.solve(gram, (wanted[:_MOST_LANDMARKS] - bias).double()).float()
+        return cls(**projection.state_dict(), landmarks=landmarks, weight=weight, bias=bias)
+
 
 @dataclass
 class KernelLearner(Learner):
@@ -31,13 +43,8 @@ class KernelLearner(Learner):
 
     def fit(self, pool: Pool, visible: Tensor) -> Kernel:
         (rows, labels, weights), target = pool.examples(visible), pool.target
-        targets = target.slope * target.vectors(labels).double() + target.offset
-        landmarks, bias = self.projection(rows[:_MOST_LANDMARKS]), targets.mean(0)
-        gram = _gaussian(landmarks, landmarks).double()
-        gram += (_RIDGE / weights[:_MOST_LANDMARKS]).diag()
-        weight = torch.linalg.solve(gram, targets[:_MOST_LANDMARKS] - bias).float()
-        tensors = {"landmarks": landmarks, "weight": weight, "bias": bias.float()}
-        return Kernel(**self.projection.state_dict(), **tensors)
+        wanted = target.slope * target.vectors(labels) + target.offset
+        return Kernel.fit(self.projection, rows, wanted, weights)
 
 
 def _gaussian(rows: Tensor, landmarks: Tensor) -> Tensor:

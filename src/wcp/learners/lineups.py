@@ -90,7 +90,8 @@ def _many(pool: Pool, modality: Modality, job: Job, named: Named | None) -> Line
     # With more labels than that, the network needs no first guesses.
     if has_classes and 2 * labels <= nodes and len(pool.unlabeled) and job.method != "supervised":
         rows = nodes - labels
-        if named is not None and names_fit(named, pool):
+        some = torch.cat([pool.labeled, pool.unlabeled[:_SURVEYED]])
+        if named is not None and names_fit(named, pool.inputs[some], pool.labels[some]):
             scouts["names"] = NamesLearner(named, space, rows)
         scouts["graph"] = GraphLearner(space, rows)
     lineup = Lineup(

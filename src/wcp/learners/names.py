@@ -28,12 +28,14 @@ _LEAST_FIT = 0.3  # of labels to their own names, beside each row's to the name 
 _STAND_INS, _MOST_NODES = 3, 20_000
 
 
-def names_fit(named: Named, pool: Pool) -> bool:
+def names_fit(named: Named, inputs: Tensor, codes: Tensor) -> bool:
     """Whether the labels do not speak against the names."""
-    rows, names = _directions(named, pool.inputs[torch.cat([pool.labeled, pool.unlabeled[:2000]])])
-    fits = (rows @ names.T)[: len(pool.labeled)]
+    if not (known := codes >= 0).any():
+        return True
+    rows, names = directions(named, inputs)
+    fits = rows[known] @ names.T
     fits = fits - fits.mean(1, keepdim=True)
-    own = fits.gather(1, pool.labels[pool.labeled, None]).mean()
+    own = fits.gather(1, codes[known, None]).mean()
     return bool(own / fits.amax(1).mean() > _LEAST_FIT - 1 / len(fits))
 
 
@@ -49,11 +51,12 @@ class NamesLearner(Learner):
     def fit_folds(self, pool: Pool) -> Fit:
         unlabeled = pool.unlabeled[: self.unlabeled_nodes]
         nodes = torch.cat([pool.labeled, unlabeled])
-        about, by_fold = (*_directions(self.named, pool.inputs[nodes]), self.space.walk(nodes)), []
+        about = *directions(self.named, pool.inputs[nodes]), self.space.walk(nodes)
+        by_fold: list[Tensor] = []
         for visible, hidden in pool.folds:
             seen = torch.isin(nodes, visible) & ~pool.stand_in[nodes]
             if len(hidden) or not by_fold:
-                chances = _guess(*about, pool.labels[nodes].where(seen, UNLABELED))
+                chances = guess(*about, pool.labels[nodes].where(seen, UNLABELED))
             by_fold.append(chances.clamp_min(1e-4).log())
         return answering_for(nodes, torch.stack(by_fold), pool)
 
@@ -62,8 +65,8 @@ def stand_ins(named: Named, inputs: Tensor, codes: Tensor, target: Target) -> tu
     """For each class that has no label, the unlabeled rows that are surest to be of it."""
     blank = torch.randperm(len(codes))
     nodes = torch.cat([blank[codes[blank] >= 0], blank[codes[blank] < 0][:_MOST_NODES]])
-    (rows, names), labels = _directions(named, inputs[nodes]), codes[nodes]
-    chances = _guess(rows, names, random_walk(Projection.fit(rows)(rows)), labels)
+    (rows, names), labels = directions(named, inputs[nodes]), codes[nodes]
+    chances = guess(rows, names, random_walk(Projection.fit(rows)(rows)), labels)
     chances += rows @ names.T  # among the many that are all but certain
     chances[labels >= 0] = -9
     missing = [code for code in range(len(target.names)) if not (labels == code).any()]
@@ -75,7 +78,7 @@ def stand_ins(named: Named, inputs: Tensor, codes: Tensor, target: Target) -> tu
     return nodes[picks], torch.tensor(missing * turns)
 
 
-def _guess(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> Tensor:
+def guess(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> Tensor:
     """Each row's chances."""
     known, weight = codes >= 0, names / (rows @ names.T).std().clamp_min(1e-9)
     labels, anchor = F.one_hot(codes[known], len(names)).float(), weight
@@ -108,7 +111,7 @@ def _evened(scores: Tensor) -> Tensor:
     return (scores + bias).softmax(1)
 
 
-def _directions(named: Named, inputs: Tensor) -> tuple[Tensor, Tensor]:
+def directions(named: Named, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """Of rows and of names, each from the centre of their own kind."""
 
     def joined(*parts: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from wcp.fitting import Fit, Learner, Pool
@@ -10,8 +11,9 @@ from wcp.learners.job import Job
 from wcp.learners.linear import Linear
 from wcp.learners.network import network_of
 from wcp.networks import build_network, copy_on
-from wcp.training.batches import Hints
 from wcp.training.recipe import Recipe
+
+_GUESSES = 0.5  # their weight in the head, all together, beside the labels'
 
 
 @dataclass
@@ -37,15 +39,21 @@ class TuningLearner(Learner):
 
     def _tuned(self, pool: Pool, fold: int | None, time_share: float) -> tuple[nn.Module, list]:
         visible = pool.labeled if fold is None else pool.folds[fold].visible
+        rows = pool.some(visible, 5000)
+        labels, weights = pool.labels[rows], pool.weights[rows]
         if pool.hints is not None:
             guesses = pool.hints.guesses
             guesses = guesses.mean(0) if fold is None else guesses[min(fold, len(guesses) - 1)]
-            pool = replace(pool, hints=Hints(pool.hints.rows, guesses[None]))
-        rows = pool.some(visible, 5000)
-        head = Linear.fit(self.vectors[rows], pool.labels[rows], pool.weights[rows], pool.target)
+            guessed = guesses.argmax(1) if pool.target.divergence == "kl" else guesses
+            light = torch.full((len(guessed),), _GUESSES * len(rows) / len(guessed))
+            rows, labels = torch.cat([rows, pool.hints.rows]), torch.cat([labels, guessed])
+            weights = torch.cat([weights, light])
+        head = Linear.fit(self.vectors[rows], labels, weights, pool.target)
         model, bias = build_network(self.design), head.bias - head.weight @ head.centre
         model.get_submodule("1").load_state_dict({"weight": head.weight, "bias": bias})
+        for table in (part for part in model.modules() if isinstance(part, nn.Embedding)):
+            table.requires_grad_(False)  # half of the weights, of which a few labels reach few
         stage = "fine-tuning" + ("" if fold is None else f"-fold-{fold + 1}")
-        data = pool.training_set(pool.inputs, visible)
+        data = replace(pool, hints=None).training_set(pool.inputs, visible)
         trainer = self.job.trainer(stage, model, data, self.recipe, time_share)
         return network_of(self.job.finish(stage, trainer), self.design), trainer.history

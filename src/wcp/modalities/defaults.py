@@ -57,13 +57,12 @@ OWN_MODEL = Recipe(
     settings=VECTORS.settings,
 )
 
+# The steered loss sizes its radius by the harm, which suits words and photos alike.
 FINETUNE = Recipe(
-    Schedule(steps=60, rate=1e-4, warm_up=0.1, weight_decay=0.01),
+    Schedule(steps=40, rate=1e-4, warm_up=0.1, weight_decay=0.01),
     labeled_batch=16,
     unlabeled_batch=16,
     method="wcp",
-    # A radius that suits words would wipe out a photo, so its harm decides.
-    settings={"wcp": {**_CLUSTERING, "epsilon": Relative(0.3, harm=0.1), "drop_ratio": 0.0}},
 )
 
 ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}

@@ -30,6 +30,7 @@ from wcp.training.checkpoints import Checkpoints
 
 _NOVELTY_LABELS, _COSTLY_NODES = 2000, 1000  # the latter where each is a pass through a network
 _FROZEN_TIME = 0.15  # of a budget, before fine-tuning
+_MOST_TUNING = 1000  # steps; up to there, each label is seen about four times
 _TUNED_LEAD = 1.0  # in standard errors, that a fine-tuned encoder needs over the frozen one
 
 
@@ -86,13 +87,14 @@ def _tuned_if_better(frozen: Outcome, request: Request, job: Job) -> Outcome:
         hints=Hints(pool.surveyed, guesses) if len(pool.surveyed) else None,
         surveyed=pool.surveyed[: SURVEYED_BY_NETWORK // 4],
     )
-    found = embed(
-        modality.table(request.examples)[column.name][pool.labeled.numpy()], column, device
-    )[0]
-    vectors = found.new_zeros(len(pool.inputs), found.shape[1]).index_put((pool.labeled,), found)
+    known = torch.cat([pool.labeled, frozen.held_out.pool.surveyed])
+    found = embed(modality.table(request.examples)[column.name][known.numpy()], column, device)[0]
+    vectors = found.new_zeros(len(pool.inputs), found.shape[1]).index_put((known,), found)
     design = (modality.network(job.sized_for_gpu) or {}) | {"width": found.shape[1]}
     job.runtime.reseed(job.seed)
-    learner = TuningLearner(job, *plan(pool, modality, job, design), vectors)
+    design, recipe = plan(pool, modality, job, design)
+    steps = job.steps or min(_MOST_TUNING, max(recipe.schedule.steps, len(pool.labeled) // 4))
+    learner = TuningLearner(job, design, recipe.lasting(steps), vectors)
     fit, tuned = cross_fit(learner, pool, device)
     held_out = HeldOut(pool, {NETWORK: tuned.shifted(-shift)}, shift)
     if job.safeguard:

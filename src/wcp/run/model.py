@@ -12,6 +12,7 @@ from wcp.fitting.certificate import Certificate, certificate, tolerance
 from wcp.fitting.novelty import NOVEL, Novelty
 from wcp.io.examples import Examples, take
 from wcp.io.identity import Answers
+from wcp.io.label_store import Entries
 from wcp.modalities import Modality
 from wcp.networks import Network, copy_on
 from wcp.targets import Target
@@ -55,6 +56,7 @@ class Run:
     novelty: Novelty | None = None
     tickets: Tensor | None = None  # of the labeled rows, by which an audit knows them
     sheet_labels: Answers = field(default_factory=dict)  # which no guess may replace
+    stored: Entries = field(default_factory=dict)  # its folder's labels, which may be newer
 
     def answers(self, examples: Examples, device: torch.device) -> np.ndarray:
         """The target's answers; NaN for an unreadable image."""

@@ -23,11 +23,15 @@ _THUMBNAIL = 160
 
 def render(template: str, path: Path, **values: Any) -> None:
     require_replaceable(path, may_be=REPORT)
+    write_file(path, rendered(template, **values))
+
+
+def rendered(template: str, **values: Any) -> str:
     loader = jinja2.PackageLoader("wcp.run")
     pages = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
     pages.undefined = jinja2.StrictUndefined
     pages.filters["percent"] = lambda share: "–" if share is None else f"{share:.1%}"
-    write_file(path, pages.get_template(template).render(colour=colour, **values))
+    return pages.get_template(template).render(colour=colour, **values)
 
 
 def data_uri(pixels: np.ndarray) -> str:

@@ -18,6 +18,7 @@ from wcp.fitting.novelty import Novelty
 from wcp.io import run_files
 from wcp.io.cells import spell
 from wcp.io.files import remove_file, together, write_file
+from wcp.io.label_store import LabelStore
 from wcp.io.run_files import ANSWERS, DESCRIPTION, WEIGHTS, current, require_finished
 from wcp.learners import LEARNERS, Learner
 from wcp.modalities import MODALITIES
@@ -77,8 +78,8 @@ def read_run(folder: Path, own: OwnModel | None, learners: Sequence[Learner]) ->
         if hashlib.sha256(weights).hexdigest() != stored["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} is not the file that was saved")
         run = _rebuilt(stored, safetensors.torch.load(weights), own, learners)
-        if stored["answers"] and current(folder, ANSWERS).exists():
-            run.sheet_labels = json.loads(current(folder, ANSWERS).read_bytes())
+        run.stored = LabelStore(folder, run.target.column).entries()
+        run.sheet_labels = {key: e.label for key, e in run.stored.items() if e.label is not None}
         return run, dict(stored["parameters"])
     except InputError:
         raise

@@ -21,7 +21,7 @@ from wcp.training.batches import apply
 probe = partial(VATLoss, Relative(0.1))
 _CANDIDATES = 4000  # the distances among them take 64 MB
 # Need is a row's rank in fragility to this power: the most fragile sixth has over half of it.
-_FOCUS = 4
+FOCUS = 4
 _REFRESHED = 64  # gains brought up to date at once; it changes the speed, never the picks
 
 
@@ -78,7 +78,7 @@ class Lens:
         need = torch.tensor(copies[unlabeled]).float()
         # A number moves most where it is steep, which is not where it is unknown.
         if self.run is not None and self.run.target.unit is None:
-            need *= ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** _FOCUS
+            need *= ((1 + self.fragility(unlabeled).argsort().argsort()) / len(points)) ** FOCUS
 
         distances = torch.cdist(points, points).square_()
         gaps = torch.cdist(points, anchors).amin(1).square() if len(anchors) else distances.amax(1)

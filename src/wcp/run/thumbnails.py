@@ -33,7 +33,7 @@ def with_best_reader(
     job.runtime.reseed(job.seed)
     modality = fit_modality(request)
     unasked = not (request.encoder or request.own_model or job.method)
-    if unasked and type(modality) is Pixels and min(modality.shape[:2]) >= _SMALLEST_SIDE:
+    if unasked and _might_be_encoded(modality):
         encoded = replace(request, encoder=defaults.ENCODERS["image"])
         if _encoder_wins(encoded, modality, codes, target, job):
             log.info(f"Reading the images with {encoded.encoder}. `--encoder none` does without.")
@@ -42,8 +42,17 @@ def with_best_reader(
     return request, modality
 
 
+def _might_be_encoded(modality: Modality) -> bool:
+    return type(modality) is Pixels and min(modality.shape[:2]) >= _SMALLEST_SIDE
+
+
+def looks_like_photos(modality: Modality) -> bool:
+    """Without labels to go by, small images in colour are taken for photos."""
+    return _might_be_encoded(modality) and modality.shape[2] == 3
+
+
 def _encoder_wins(
-    request: Request, pixels: Pixels, codes: Tensor, target: Target, job: Job
+    request: Request, pixels: Modality, codes: Tensor, target: Target, job: Job
 ) -> bool:
     labeled, unlabeled = shuffled(target.strata(codes))
     labeled = labeled[: max(_LABELS, _LABELS_PER_CLASS * len(target.names))]
@@ -61,8 +70,8 @@ def _encoder_wins(
         held = cross_fit(learner, pool)[1].held
         return float(target.errors(held, pool.labels[pool.hidden]).mean())
 
-    if len(labeled) < 2 * len(target.names):  # too few to tell; photos are mostly in colour
-        return pixels.shape[2] == 3
+    if len(labeled) < 2 * len(target.names):  # too few to tell
+        return looks_like_photos(pixels)
     pool, space = trial(pixels, torch.cat([labeled, unlabeled[:_NEIGHBOURS]]))
     raw = error(KernelLearner(space.projection), pool)
     if isinstance(target, Classes):

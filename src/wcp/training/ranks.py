@@ -78,6 +78,11 @@ def in_step() -> Iterator[None]:
         _in_step.reset(token)
 
 
+def writes() -> bool:
+    """Of ranks that are in step, only the first does."""
+    return rank() == 0 or not _in_step.get()
+
+
 def share_of(work: list) -> list:
     return work[rank() :: count()] if _in_step.get() else work
 

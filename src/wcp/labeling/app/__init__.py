@@ -1,0 +1,1 @@
+"""`wcp label`: a page on which people label while the model learns."""

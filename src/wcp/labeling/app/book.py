@@ -1,0 +1,127 @@
+"""The rows that are being labeled, and their labels as they stand: in the data and in the store."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wcp.common import InputError, limits
+from wcp.io.cells import spell
+from wcp.io.gathering import Gathered
+from wcp.io.label_store import Entry, LabelStore
+from wcp.io.labels import Origin, loose_key
+from wcp.io.numbers import NumberFormat, non_numbers
+from wcp.io.tag_cells import separator_in, spell_tags, tag_lists
+
+
+class Book:
+    def __init__(self, data: Gathered, folder: Path, task: str, listed: Mapping[str, str]) -> None:
+        self.data, self.X, self.task, self.column = data, data.X, task, str(data.y.name)
+        self.store = LabelStore(folder, self.column)
+        self.listed: dict[str, str] = {**self.store.setting("classes", {}), **listed}
+        self._separator = separator_in(data.y)
+        self.keys = data.keys(np.arange(len(self.X))).tolist()
+        self._rows = defaultdict(list)
+        for row, key in enumerate(self.keys):
+            self._rows[key].append(row)
+        # The data may have been edited since, and its rows then go by other keys.
+        lost = [key for key in self.store.entries() if key not in self._rows]
+        for key, row in data.find(lost, self.store.setting("columns", list(self.X))):
+            self._rows[key].append(row)
+        self.store.remember(column=self.column, task=task, classes=self.listed)
+        if not lost:
+            self.store.remember(columns=list(self.X))
+        self._read()
+
+    def _read(self) -> None:
+        given = self.data.y[self.data.origins.notna()]
+        labels = {row: Entry(spell(label), Origin.GIVEN) for row, label in given.items()}
+        for key, entry in self.store.entries().items():
+            for row in self._rows.get(key, ()):
+                if row not in given.index or entry.origin == Origin.CORRECTED:
+                    labels[row] = entry
+        self.entries = labels
+
+    def labels(self, audited: bool = False) -> dict[int, str]:
+        """Those to learn from; or the `audited` ones too, which are kept for checking."""
+        every = self.entries.items()
+        return {r: e.label for r, e in every if e.label and (audited or e.origin != Origin.AUDITED)}
+
+    def parts(self, label: str) -> list[str]:
+        """The classes or tags in a label."""
+        if self.task != "tags":
+            return [label] * (self.task == "classes")
+        return [spell(tag) for tag in tag_lists([label], None, self._separator)[0] or ()]
+
+    def classes(self) -> dict[str, int]:
+        """Each with its number of labels."""
+        counts, names = Counter[str](), {loose_key(name): name for name in self.listed}
+        for label, count in Counter(self.labels(audited=True).values()).items():
+            for part in self.parts(label):
+                counts[names.setdefault(loose_key(part), part)] += count
+        return {name: counts[name] for name in sorted(names.values(), key=str.casefold)}
+
+    def record(self, origins: Mapping[int, Origin], answer: str | list[str] | None) -> int:
+        """None skips the rows. Returns a number by which to `undo`."""
+        label = None if answer is None else self._checked(answer)
+        return self._add({row: Entry(label, origin) for row, origin in origins.items()})
+
+    def rename(self, old: str, new: str) -> int:
+        """Into a class that exists, it merges."""
+        (new,), changed = self._known([new]), {}
+        for row, (label, origin) in self.entries.items():
+            parts = self.parts(label) if label else []
+            if loose_key(old) in map(loose_key, parts):
+                parts = list(
+                    dict.fromkeys(new if loose_key(p) == loose_key(old) else p for p in parts)
+                )
+                label = spell_tags(parts) if self.task == "tags" else new
+                changed[row] = Entry(label, Origin.CORRECTED if origin == Origin.GIVEN else origin)
+        if old in self.listed:
+            self.listed = {new: self.listed.pop(old), **self.listed}
+            self.store.remember(classes=self.listed)
+        return self._add(changed)
+
+    def undo(self, batch: int | None) -> list[int]:
+        rows = [row for key in self.store.undo(batch) for row in self._rows.get(key, ())]
+        self._read()
+        return rows
+
+    def _add(self, entries: dict[int, Entry]) -> int:
+        if self.listed:  # or training would take a new class for a typo
+            used = (part for e in entries.values() if e.label for part in self.parts(e.label))
+            if new := {part: "" for part in used if part not in self.listed}:
+                self.listed |= new
+                self.store.remember(classes=self.listed)
+        batch = self.store.add({self.keys[row]: entry for row, entry in entries.items()})
+        copies = {copy: e for row, e in entries.items() for copy in self._rows[self.keys[row]]}
+        self.entries = self.entries | copies  # a new one, as other threads may be reading the old
+        return batch
+
+    def _checked(self, answer: str | list[str]) -> str:
+        if self.task == "tags":
+            return spell_tags(
+                dict.fromkeys(self._known([answer] if isinstance(answer, str) else answer))
+            )
+        if not isinstance(answer, str):
+            raise InputError("A row has one label.")
+        if self.task == "classes":
+            return self._known([answer])[0]
+        cell = pd.Series([answer])
+        value = np.nan if len(non_numbers(cell)) else NumberFormat().read(cell)[0]
+        if not np.isfinite(value):
+            raise InputError(f"{answer[:50]!r} is no number.")
+        return spell(value)
+
+    def _known(self, names: Iterable[str]) -> list[str]:
+        """In the spelling of the class that each is, if it is one already."""
+        known, found = {loose_key(name): name for name in self.classes()}, []
+        for name in map(str.strip, names):
+            if not loose_key(name) or (self.task == "tags" and self.parts(name) != [name]):
+                raise InputError(f"{name!r} cannot be a name.")
+            limits.refuse_beyond(limits.LABEL_LENGTH, len(name), "letters in a label")
+            found.append(known.setdefault(loose_key(name), name))
+        limits.refuse_beyond(limits.CLASSES, len(known), "classes")
+        return found
