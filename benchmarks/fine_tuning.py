@@ -1,4 +1,4 @@
-"""Fine-tuning a Hugging Face classifier from three labels per class, through both doors.
+"""Fine-tuning a Hugging Face classifier from three labels per class.
 
 Each seed draws ten of banking77's intents about cards, which are easily confused, and keeps their
 short texts.
@@ -67,14 +67,11 @@ def errors(seed):
         torch.manual_seed(seed)
         return own_loop(texts, few, tested, *regularizer)
 
-    def estimator(**options):
-        return wcp.WCPClassifier(random_state=seed, **options).fit(texts, few).predict(tested)
-
+    frozen = wcp.WCPClassifier(random_state=seed).fit(texts, few)
     guesses = {
         "your loop, labels only": loop(),
         "with `WCPLoss()`": loop(wcp.WCPLoss()),
-        "`WCPClassifier(finetune=True)`": estimator(finetune=True),
-        "`WCPClassifier()`, on the frozen encoder": estimator(),
+        "`WCPClassifier()`, on the frozen encoder": frozen.predict(tested),
     }
     return {title: 100 * np.mean(found != truth) for title, found in guesses.items()}
 

@@ -103,6 +103,7 @@ def accuracy(name, labels, budget, title, *options, seeds=1, processes=1):
     )
 
 
+SCRATCH = "--flip", "--encoder", "none"
 ALONE = "--no-safeguard", "--method"
 CPU_ROWS = {
     "overhead": lambda: overhead(Runtime.pick()),
@@ -113,15 +114,15 @@ CPU_ROWS = {
         for n in (1, 2)
     ],
     "mnist": lambda: accuracy("mnist", 100, "--time 3m", "the default", seeds=3),
-    "cifar": lambda: accuracy("cifar10", 4000, "--time 10m", "the default", "--flip"),
+    "cifar": lambda: accuracy("cifar10", 4000, "--time 10m", "the default", *SCRATCH),
     "cifar-labels": lambda: accuracy(
         "cifar10", 4000, "--time 10m", "labels only", "--flip", *ALONE, "supervised"
     ),
 }
 GPU_ROWS = {
     "step": lambda: step_speed(Runtime.pick(), 50),
-    "2m": lambda: accuracy("cifar10", 4000, "--time 2m", "the default", "--flip"),
-    "8m": lambda: accuracy("cifar10", 4000, "--time 8m", "the default", "--flip"),
+    "2m": lambda: accuracy("cifar10", 4000, "--time 2m", "the default", *SCRATCH),
+    "8m": lambda: accuracy("cifar10", 4000, "--time 8m", "the default", *SCRATCH),
     **{
         name: lambda name=name: accuracy("cifar10", 4000, "--time 2m", name, "--flip", *ALONE, name)
         for name in ("supervised", "fixmatch", "softmatch", "wcp_match")

@@ -142,7 +142,9 @@ def train(
         print_line(estimator.evidence_.verdict())
         print_line(estimator.evidence_.decision())
         if advice := estimator.evidence_.advice():
-            print_line(advice)
+            print_line(
+                advice + " `wcp audit` checks the result." * (not estimator.evidence_.labels_pay)
+            )
         if test and scores:
             error = estimator.evidence_.spelled(scores["error"], 2)
             print_line(f"Test error: {error} on {scores['rows']:,} rows.")

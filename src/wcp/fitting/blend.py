@@ -19,7 +19,7 @@ TWIN = "labels_only"  # the same, trained on the labels alone
 _DECISIVE_LEAD, _MOST_HANDED_OVER = 1.5, 0.85
 _NEGLIGIBLE_SHARE = 0.05  # too little to be worth storing and running a model for
 # A chosen label is often the only one of its cluster, and held out it makes the model seem rash.
-_IF_CHOSEN = 0.1
+_IF_CHOSEN = 0.03
 _FLATTERED_UP_TO = 1000  # labels; more are not fitted noticeably by a handful of weights
 _LEAST_SHARPNESS = 0.05  # with no signal it would be zero, leaving nothing to rank by
 

@@ -26,7 +26,7 @@ _MISCALIBRATION = 0.2
 _IF_CHOSEN = 0.8  # what a label that `suggest` chose is worth, beside a random one
 _FROM_LAST_FIFTH = 0.2  # the deviation in error, as a share of the answers that those labels change
 _HANDICAP = 0.7  # the error overstated, for each share of its class that a label is scored without
-_MIX_DRAWS = 30
+_MIX_DRAWS, _PER_UNSETTLED = 30, 1.3
 _LEAST_SPREAD, _BELOW, _ABOVE = 0.6, 1.4, 1.7
 
 
@@ -114,6 +114,8 @@ def _from_doubts(
     mistakes, due = held_out.errors(scores.held + shift), doubts(scores.held, pool.mix.shift)
     prior, fair = _MISCALIBRATION**-2, held_out.worth(0)
     error = min(1.0, float(expected.mean() * (prior + mistakes @ fair) / (prior + due @ fair)))
+    # A network that is sure of everything is still wrong about as often as it changes its mind.
+    error = max(error, _PER_UNSETTLED * (unsettled or 0))
 
     by_mix = torch.stack([doubts(rows, draw).mean() for draw in pool.mix.draws[:_MIX_DRAWS]])
     # Copies of a row are right or wrong together.

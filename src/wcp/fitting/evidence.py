@@ -69,7 +69,7 @@ class Evidence:
         found = f"without a fifth of them, {self.unsettled:.1%} of the answers change"
         if self.labels_pay:
             return f"More labels should still pay: {found}."
-        return f"More labels would probably gain little: {found}. `wcp audit` checks the result."
+        return f"More labels would probably gain little: {found}."
 
     def spelled(self, error: float, decimals: int = 1) -> str:
         if self.kind != "number":

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from wcp.fitting import Fit, Learner, Pool
 from wcp.learners.job import MAIN_STAGE, Job
-from wcp.learners.network import network_of
+from wcp.learners.network import network_of, outputs_for
 from wcp.learners.space import Space
 from wcp.networks import Committee, Network, OwnModel, Projection, Vote
 from wcp.training.batches import View
@@ -32,9 +32,8 @@ class CommitteeLearner(Learner):
 
     def fit_folds(self, pool: Pool) -> Fit:
         points, stretch = self.space.points, self.space.stretch
-        design = {"shape": points.shape[1:], "classes": len(pool.target.names)}
+        design = {"shape": points.shape[1:], **outputs_for(pool.target)}
         design |= {"members": len(pool.folds), "hidden": self.hidden}
-        design["divergence"] = pool.target.divergence
         data = pool.training_set(points, *(fold.visible for fold in pool.folds))
         if stretch is not None:
             data = replace(data, view=_stretched(data.view, stretch))

@@ -18,7 +18,7 @@ from wcp.learners.kernel import KernelLearner
 from wcp.learners.linear import LinearLearner, SpellingLearner
 from wcp.learners.metric import Metric
 from wcp.learners.names import NamesLearner, names_fit
-from wcp.learners.network import NetworkLearner
+from wcp.learners.network import NetworkLearner, outputs_for
 from wcp.learners.process import ProcessLearner
 from wcp.learners.space import Space
 from wcp.learners.tagging import TaggingLearner
@@ -114,11 +114,7 @@ def _single(pool: Pool, modality: Modality, job: Job, design: dict) -> Lineup:
 def plan(pool: Pool, modality: Modality, job: Job, design: dict) -> tuple[dict[str, Any], Recipe]:
     """The whole design of one costly network, and how to train it."""
     shape, target = pool.view(pool.inputs[:1], "plain").shape[1:], pool.target
-    design = design | {
-        "shape": shape,
-        "classes": len(target.names),
-        "divergence": target.divergence,
-    }
+    design = design | {"shape": shape, **outputs_for(target)}
     recipe = job.recipe(modality.recipe(len(pool.inputs), job.sized_for_gpu), target)
     # Bad settings should fail now, not after the labels-only model has trained.
     task = Task(nn.Identity(), 0, pool.given_mix, target.divergence)

@@ -14,6 +14,8 @@ from torch import nn
 from wcp.fitting import Fit, Learner, Pool
 from wcp.learners.job import MAIN_STAGE, Job
 from wcp.networks import Network, OwnModel, build_network
+from wcp.networks.fitted import FLOOR
+from wcp.targets import Target
 from wcp.training.recipe import Recipe
 
 _HIDDEN_UNTIL = 0.5  # of the schedule: enough to be scored, and enough left to learn them in
@@ -53,4 +55,10 @@ class NetworkLearner(Learner):
 def network_of(
     body: nn.Module, design: Mapping[str, Any], prepare: nn.Module | None = None
 ) -> Network:
-    return Network(body, prepare, design.get("divergence", "kl"))
+    return Network(body, prepare, design.get("divergence", "kl"), design.get("floor", FLOOR))
+
+
+def outputs_for(target: Target) -> dict[str, Any]:
+    """A design's part about them. Many classes share the floor, or none could be sure."""
+    count = len(target.names)
+    return {"classes": count, "divergence": target.divergence, "floor": FLOOR * min(1, 9 / count)}

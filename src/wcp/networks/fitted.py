@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from wcp.training.runtime import moved_to
 
+FLOOR = 0.002  # of a class's probability; runs of format 1 have it for any number of classes
 Module = TypeVar("Module", bound=nn.Module)
 
 
@@ -39,9 +40,14 @@ class Network(nn.Module):
     """`prepare` maps rows to the space in which the `body` was perturbed."""
 
     def __init__(
-        self, body: nn.Module, prepare: nn.Module | None = None, divergence: str = "kl"
+        self,
+        body: nn.Module,
+        prepare: nn.Module | None = None,
+        divergence: str = "kl",
+        floor: float = FLOOR,
     ) -> None:
         super().__init__()
+        self.floor = floor
         self.body, self.prepare, self.divergence = body, prepare or nn.Identity(), divergence
 
     def forward(self, rows: Tensor) -> Tensor:
@@ -50,7 +56,7 @@ class Network(nn.Module):
     def scores(self, logits: Tensor) -> Tensor:
         """Entropy minimisation makes a network sure even when wrong, so its say is capped."""
         if self.divergence == "kl":
-            return (logits.softmax(-1) + 0.002).log()
+            return (logits.softmax(-1) + self.floor).log()
         return logits.clamp(-8, 8) if self.divergence == "bernoulli" else logits
 
     def features(self, rows: Tensor) -> Tensor:

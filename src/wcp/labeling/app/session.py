@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -18,7 +19,7 @@ from wcp.io.labels import Origin
 from wcp.labeling.app.book import Book
 from wcp.labeling.app.quick import Opinion, Quick
 from wcp.labeling.app.refits import Fitted, Trainings
-from wcp.modalities import Request, fit_modality
+from wcp.modalities import Modality, Request, fit_modality
 from wcp.run.thumbnails import looks_like_photos
 
 _SAMPLES = (200, 1500, 6000)  # the first is soon encoded, and labeling can begin
@@ -41,12 +42,12 @@ class Session:
         self.fitted: Fitted | None = None
         self.certificate, self.expected = Certificate(np.inf, 0, None), 0.0
         self.history: list[tuple[float, ...]] = []  # labels, error, low, high
-        self._request, self._order = request, np.empty(0, int)
+        self._request = request
         self._current: tuple[int, Origin] | None = None
         self._changed, self._refit_due, self._ended = threading.Event(), threading.Event(), False
 
     def start(self) -> None:
-        for work in (self._learn_quickly, self._refit):
+        for work in (self._grow, self._learn_quickly, self._refit):
             threading.Thread(target=self._reporting, args=(work,), daemon=True).start()
 
     def stop(self) -> None:
@@ -123,35 +124,41 @@ class Session:
             self.problem, self.progress = f"The model has stopped: {error}", None
             log.error(self.problem)
 
-    def _learn_quickly(self) -> None:
+    @cached_property
+    def _modality(self) -> Modality:
         modality = fit_modality(self._request)
         if looks_like_photos(modality) and not self._request.encoder:
-            modality = fit_modality(replace(self._request, frozen=True))
-        lottery = Lottery(modality.fingerprints(self.book.X))
-        self._order = lottery.draw_distinct(np.ones(len(self.book.X), bool))
-        most = min(_SAMPLES[-1], modality.most_unlabeled or _SAMPLES[-1])
+            return fit_modality(replace(self._request, frozen=True))
+        return modality
 
-        def sampled(size: int) -> None:
-            blank = self._order[~np.isin(self._order, list(self.book.entries))][:size]
-            labeled = np.setdiff1d(list(self.book.labels()), blank).astype(int)[: _SAMPLES[-1]]
-            with watched(lambda *progress: setattr(self, "progress", progress)):
-                self.quick = Quick(self.book.X, np.r_[blank, labeled], modality, self.device)
-            self.progress = None
-            self.changed()
+    @cached_property
+    def _order(self) -> np.ndarray:
+        lottery = Lottery(self._modality.fingerprints(self.book.X))
+        return lottery.draw_distinct(np.ones(len(self.book.X), bool))
 
-        def grow() -> None:
-            for size in _SAMPLES[1:]:
-                if self.quick and len(self.quick.rows) < len(self._order) and not self._ended:
-                    sampled(min(size, most))
+    def sample(self, size: int) -> None:
+        """Give the quick learner so many open rows, and the labeled ones."""
+        size = min(size, _SAMPLES[-1], self._modality.most_unlabeled or size)
+        blank = self._order[~np.isin(self._order, list(self.book.entries))][:size]
+        labeled = np.setdiff1d(list(self.book.labels()), blank).astype(int)[: _SAMPLES[-1]]
+        with watched(lambda *progress: setattr(self, "progress", progress)):
+            self.quick = Quick(self.book.X, np.r_[blank, labeled], self._modality, self.device)
+        self.progress = None
+        self.changed()
 
-        sampled(_SAMPLES[0])
-        threading.Thread(target=self._reporting, args=(grow,), daemon=True).start()
-        while self._changed.wait() and not self._ended and self.quick:
+    def _grow(self) -> None:
+        for size in _SAMPLES:
+            if not self._ended and (self.quick is None or len(self.quick.rows) < len(self._order)):
+                self.sample(size)
+
+    def _learn_quickly(self) -> None:
+        while self._changed.wait() and not self._ended:
             self._changed.clear()
-            self.think()
-            spent = self.opinion and not self.opinion.picks and self.progress is None
-            if spent and not np.isin(self._order, [*self.book.entries, *self.quick.rows]).all():
-                sampled(most)
+            if self.quick is not None:
+                self.think()
+                spent = self.opinion and not self.opinion.picks and self.progress is None
+                if spent and not np.isin(self._order, [*self.book.entries, *self.quick.rows]).all():
+                    self.sample(_SAMPLES[-1])
 
     def think(self) -> None:
         assert self.quick is not None

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wcp.io.cells import as_text, present, sample, spell
+from wcp.io.cells import TEXT, as_text, present, sample, spell
 from wcp.io.images import is_image
 from wcp.io.labels import Origin, loose_key
 from wcp.io.numbers import plain_numbers
@@ -56,7 +56,7 @@ class Views:
         waiting = (
             found.shortfall(session.precision) if found.rows else "No audit has checked it yet."
         )
-        if self._book.task == "number" or not session.expected:
+        if self._book.task == "number" or fitted.model.evidence_.error is None:
             return waiting if found.rows else ""
         return f"The model expects {aim} precision on {session.expected:.0%} of the rows. {waiting}"
 
@@ -153,10 +153,8 @@ class Views:
     @cached_property
     def _words(self) -> pd.Series:
         named = [name for name in self.pictures if isinstance(self._X[name].iat[0], str)]
-        first, *others = (
-            as_text(self._X[n]).fillna("") for n in [*self._typical, *named] or [None] if n
-        )
-        return (first.str.cat(others, sep=" ") if others else first).str.lower()
+        columns = [as_text(self._X[name]).fillna("") for name in [*self._typical, *named]]
+        return pd.Series("", self._X.index, TEXT).str.cat(columns, sep=" ").str.lower()
 
 
 def _typical(cells: pd.Series) -> str:

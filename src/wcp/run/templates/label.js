@@ -100,11 +100,18 @@ function offer() {
   offers = state.task === "number" || !item ? [] : offers.slice(0, Math.max(9, ticked.size));
   if (typed && !exact.length && item && state.task !== "number") offers.push(typed);
   $("offers").replaceChildren(...offers.map((name, n) => {
-    const key = typed ? (n ? "" : "Enter") : n < 9 ? `${n + 1}` : "";
+    const key = typed ? (n ? "" : "Enter") : keyOf(name, n);
     const button = make("button", { onclick: () => choose(name) }, key && make("kbd", {}, key), names.includes(name) ? name : `Add “${name}”`);
     if (state.task === "tags") button.ariaPressed = ticked.has(name);
     return button;
   }));
+}
+
+// Where names begin with digits, a digit must not stand for a place in the list.
+function keyOf(name, place) {
+  const names = state.classes.map(([known]) => known);
+  if (!names.some((known) => /^\d/.test(known))) return place < 9 ? `${place + 1}` : "";
+  return !place && state.task === "classes" && name === item.guess ? "Enter" : "";
 }
 
 const answer = (label) => item && change("answer", { rows: [item.row], label, asked: true });
@@ -122,6 +129,7 @@ function save() {
   if (state.task === "number") return $("typed").value.trim() && answer($("typed").value);
   if ($("typed").value.trim()) return choose(offers[0]);
   if (state.task === "tags") answer([...ticked]);
+  else if (item?.guess && item.guess === offers[0]) answer(item.guess);
 }
 
 $("typed").oninput = offer;
@@ -130,7 +138,7 @@ $("skip").onclick = () => answer(null);
 $("undo").onclick = undo;
 document.onkeydown = (event) => {
   if (view !== "label" || event.ctrlKey || event.metaKey || event.altKey || event.isComposing || event.target.tagName === "SELECT") return;
-  const empty = !$("typed").value, offered = empty && /^[1-9]$/.test(event.key) && offers[event.key - 1];
+  const empty = !$("typed").value, offered = empty && event.key !== "Enter" && offers.find((name, n) => keyOf(name, n) === event.key);
   const keys = { ArrowRight: empty && $("skip").onclick, ArrowLeft: empty && undo, Enter: !["BUTTON", "A"].includes(event.target.tagName) && save };
   const act = offered ? () => choose(offered) : keys[event.key];
   if (act) {
