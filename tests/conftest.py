@@ -108,3 +108,16 @@ def image_encoder(tmp_path_factory):
     preprocessing = {"crop_size": {"height": 32, "width": 32}, "image_mean": [0.5] * 3}
     (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
     return str(folder)
+
+
+@pytest.fixture(scope="session")
+def real_encoder():
+    """The default for texts, for what only a trained encoder can show."""
+    from wcp import InputError
+    from wcp.modalities.defaults import ENCODERS
+    from wcp.networks import EncoderName
+
+    try:
+        return EncoderName.resolve(ENCODERS["text"])
+    except InputError as error:
+        pytest.skip(str(error))

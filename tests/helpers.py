@@ -139,3 +139,37 @@ def reviews(count=40):
     words = [("good", "fine", "great"), ("bad", "poor", "awful")]
     texts = [f"it was {' '.join([words[t][i % 3]] * (2 + i % 5))}" for i, t in enumerate(truth)]
     return texts, truth
+
+
+def houses(rows=300, labels=50, seed=0):
+    """A table whose first rows have a price, and all the prices."""
+    rng = np.random.default_rng(seed)
+    area, age, town = (
+        rng.uniform(50, 250, rows),
+        rng.integers(80, size=rows),
+        rng.integers(2, size=rows),
+    )
+    prices = (900 * area - 400 * age + 30_000 * town + rng.normal(50_000, 5000, rows)).round(-1)
+    table = pd.DataFrame(
+        {"area": area.round(1), "age": age, "town": np.array(["Ely", "Rye"])[town]}
+    )
+    return table.assign(price=np.where(np.arange(rows) < labels, prices, np.nan)), prices
+
+
+def tagged(rows=300, labels=80, seed=0):
+    """A table with a tag for each column that is positive; its labels, and all the tags."""
+    X = pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 3)), columns=list("abc"))
+    X += np.sign(X)
+    truth = [[f"big {name}" for name in X if row[name] > 0] for _, row in X.iterrows()]
+    return X, truth[:labels] + [None] * (rows - labels), truth
+
+
+def topics():
+    subjects = {
+        "food": ["pasta", "a curry", "fresh bread", "tomato soup", "roast chicken", "apple pie"],
+        "sport": ["football", "tennis", "the marathon", "basketball", "ice hockey", "rugby"],
+        "weather": ["the rain", "a snowstorm", "the heat wave", "thick fog", "thunder", "frost"],
+    }
+    starts = ["We talked about", "I read an article on", "Any news about", "She asked me about"]
+    rows = [(f"{a} {b}", name) for name, some in subjects.items() for b in some for a in starts]
+    return [text for text, _ in rows], np.array([name for _, name in rows], object)

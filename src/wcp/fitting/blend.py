@@ -66,14 +66,17 @@ def blended(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> Blending:
 
 
 def _weights(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> dict[str, float]:
-    if not rivals or not len(held_out.labels):
+    has_classes = held_out.pool.target.divergence == "kl"
+    if not rivals or (has_classes and not len(held_out.labels)):
         return {lead: 1.0}
     scores, others = held_out.scores[lead], [held_out.scores[name] for name in rivals]
     inner = held_out.weights(others, held_out.parts(rivals))
     rival = weighted(others, inner)
-    gain, deviation = held_out.gain(scores.held + held_out.shift, rival.held + held_out.shift)
+    lead_in_error = 0.0
+    if has_classes:
+        gain, deviation = held_out.gain(scores.held + held_out.shift, rival.held + held_out.shift)
+        lead_in_error = gain / deviation
     expected = held_out.share, 1 - held_out.share
-    lead_in_error = gain / deviation if held_out.pool.target.divergence == "kl" else 0
     share = _network_share(held_out.weights([scores, rival], expected), lead_in_error)
     return {lead: share, **dict(zip(rivals, ((1 - share) * inner).tolist(), strict=True))}
 

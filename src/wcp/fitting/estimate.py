@@ -93,6 +93,8 @@ def _from_errors(held_out: HeldOut, scores: Scores) -> tuple[float, float, float
 
     # Chosen rows are harder than most: they can show that the error is low, not that it is high.
     (error, low, _), (_, _, high) = bounds(fair), bounds(held_out.worth(_IF_CHOSEN))
+    if held_out.pool.target.unit is None:  # no mistake so far does not mean that there is none
+        high += 1 / float(fair.sum())
     return error, low, max(error, high)
 
 

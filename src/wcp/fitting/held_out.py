@@ -112,7 +112,7 @@ class HeldOut:
         def objective(candidate: np.ndarray) -> tuple[float, np.ndarray]:
             weights = torch.tensor(candidate, requires_grad=True)
             surprise = ((weights - prior) / width).square().sum() / 2
-            cost = (counted * pool.target.misfit(stacked @ weights, labels)).sum() + surprise
+            cost = pool.target.misfit(stacked @ weights, labels, counted) + surprise
             return cost.item(), torch.autograd.grad(cost, weights)[0].numpy()
 
         # SciPy's idle threads spin, and would keep torch's off the cores between its calls.

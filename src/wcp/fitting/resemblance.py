@@ -16,6 +16,7 @@ _MOST_GROUPED = 5000  # as many as are ever held out
 # Twins are this near, against the distance from a pool's row to a label, or from a label to its
 # twentieth neighbour. They count as one unless the pool has this part of its due share of them.
 _NEAR_POOL, _NEAR_LABELS, _NEIGHBOUR, _DUE_SHARE = 0.4, 0.1, 20, 0.25
+_CHAIN = 3
 # On sixteen tables, at most 4% of a fair pool lay beyond the labels' reach, and its overlap was
 # never under 0.5 with twenty labels, nor under 0.2 with six.
 _MOST_STRANGERS, _LEAST_OVERLAP, _FAIR_OVERLAP, _DEVIATIONS = 0.1, 0.15, 0.55, 2.5
@@ -78,7 +79,9 @@ def twins(points: Points, labeled: Tensor, unlabeled: Tensor) -> Tensor:
     due = (found.bincount() - 1) * max(1, len(sample)) / len(labels)
     firsts = groups.new_empty(count).scatter_reduce(0, found, groups, "amin", include_self=False)
     places = groups[: len(labels)]
-    places.copy_(places.where((in_pool >= _DUE_SHARE * due)[found], firsts[found]))
+    # Where labels lie densely, neighbours chain up far beyond what is a repeat.
+    apart = (in_pool >= _DUE_SHARE * due)[found] | (among[places, firsts[found]] > _CHAIN * radius)
+    places.copy_(places.where(apart, firsts[found]))
     return groups
 
 

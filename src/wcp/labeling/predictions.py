@@ -11,9 +11,11 @@ from wcp.estimators import Estimator, PathLike
 from wcp.fitting.novelty import NOVEL
 from wcp.io import own_columns as own
 from wcp.io.cells import spell
+from wcp.io.delimited import DelimitedFile
 from wcp.io.gathering import Gathered
 from wcp.io.guards import require_outside
 from wcp.io.labels import Origin
+from wcp.io.numbers import decimal_mark
 from wcp.io.opening import Paths, open_sources
 from wcp.io.photo_columns import path_columns, without_image_bytes
 from wcp.io.source import Source
@@ -116,9 +118,13 @@ class Predictions:
         target = self._model.run_.target
         blank = ~target.given(target.encode(source.given(self._column), self._model.unlabeled))
         filled = labels[blank | (origins == Origin.CORRECTED) | origins.isna()]
+        cells = filled
+        if isinstance(source.file, DelimitedFile) and self.margin is not None:
+            mark = decimal_mark(source.table) or {";": ","}.get(source.file.separator, ".")
+            cells = filled.map(lambda value: spell(value).replace(".", mark), na_action="ignore")
         renamed = own.CHECK in source.own and self._column in own.RESULTS
         column = own.GIVEN + self._column if renamed else self._column
-        changes = {column: filled, **self._by_class(probabilities)}
+        changes = {column: cells, **self._by_class(probabilities)}
         if status or own.STATUS in source.own:
             changes[own.STATUS] = self.status()
         if own.CHECK in source.own:  # or the filled cells would pass for corrections

@@ -24,8 +24,8 @@ class Process(Fitted):
     bias: Tensor
 
     def forward(self, rows: Tensor) -> Tensor:
-        points = ((rows[:, : len(self.centre)] - self.centre) @ self.matrix).to(self.landmarks)
-        return (_kernel(points, self.landmarks, self.form) @ self.weight).float() + self.bias
+        points = (rows[:, : len(self.centre)] - self.centre) @ self.matrix
+        return _kernel(points, self.landmarks, self.form) @ self.weight + self.bias
 
 
 def _kernel(rows: Tensor, others: Tensor, form: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def stand_ins(named: Named, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """Where no row has a label: those that are most like each tag's name, with their tags."""
     rows = torch.randperm(len(inputs))[: 10 * _SURVEYED]
     parts = [part(inputs[rows]) for part in likenesses(named, inputs[rows])]
-    alike = 2 * torch.stack(parts).mean(0)
+    alike = 1.5 * parts[0] + 0.5 * parts[-1]
     best = alike.topk(max(1, min(_STAND_INS, len(rows) // 10)), 0).indices
     tags = (alike > _CLEARLY).scatter(0, best, True).float()
     return rows[best.unique()], tags[best.unique()]

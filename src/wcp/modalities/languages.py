@@ -20,7 +20,12 @@ def are_english(texts: Iterable[str], vocabulary: set[str]) -> bool:
     for text in texts:
         words = [word for word in re.findall(r"\w+", text[:2000].lower()) if word.isalpha()]
         if sum(map(len, words)) >= 4:
-            unknown = sum(word not in vocabulary or not word.isascii() for word in words)
+            unknown = sum(not _is_known(word, vocabulary) for word in words)
             little = sum(bool(_ENGLISH.fullmatch(word)) for word in words)
             verdicts.append(unknown >= _UNKNOWN_WORDS * len(words) and little <= len(words) // 10)
     return sum(verdicts) <= _FOREIGN_SHARE * len(verdicts)
+
+
+def _is_known(word: str, vocabulary: set[str]) -> bool:
+    halves = ({word[:cut], word[cut:]} for cut in range(4, min(12, len(word) - 3)))
+    return word.isascii() and (word in vocabulary or any(two <= vocabulary for two in halves))

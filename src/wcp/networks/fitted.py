@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, nn
 
+from wcp.perturb.spaces import at_least_float32
 from wcp.training.runtime import moved_to
 
 FLOOR = 0.002  # of a class's probability; runs of format 1 have it for any number of classes
@@ -51,7 +52,7 @@ class Network(nn.Module):
         self.body, self.prepare, self.divergence = body, prepare or nn.Identity(), divergence
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.scores(self.body(self.prepare(rows)).float())
+        return self.scores(at_least_float32(self.body(self.prepare(rows))))
 
     def scores(self, logits: Tensor) -> Tensor:
         """Entropy minimisation makes a network sure even when wrong, so its say is capped."""

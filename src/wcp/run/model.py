@@ -1,6 +1,8 @@
 """Everything that a fit leaves behind."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -74,10 +76,15 @@ class Run:
     def assess(self, inputs: Tensor, device: torch.device, novelty: bool = False) -> Assessed:
         """For stored inputs, in one pass."""
         blend = copy_on(device, self.blend)
+        # A number shows its last digits, which in single precision depend on the batch.
+        vectors = self.designs[NETWORK]["learner"] == "committee"
+        precise = vectors and self.target.unit is not None and device.type == "cpu"
+        blend = self._in_double if precise else blend
         network = cast(Network, blend.experts[NETWORK])
         judge = copy_on(device, self.novelty) if novelty and self.novelty else None
 
         def both(batch: Tensor) -> Tensor:
+            batch = batch.double() if precise else batch
             if judge is None:
                 return torch.nn.functional.pad(blend(batch), (0, 1), value=torch.nan)
             answers, features = network.watching(blend, batch)
@@ -85,6 +92,10 @@ class Run:
 
         found = apply(both, inputs, self.modality.view(), device).numpy()
         return Assessed(found[:, :-1], found[:, -1])
+
+    @cached_property
+    def _in_double(self) -> Blend:
+        return deepcopy(self.blend).double()
 
     def certificate(
         self, examples: Examples, codes: np.ndarray, precision: float, device: torch.device

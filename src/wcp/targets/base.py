@@ -109,8 +109,8 @@ class Target(ABC):
         return self.answers(scores)
 
     @abstractmethod
-    def misfit(self, scores: Tensor, labels: Tensor) -> Tensor:
-        """Each label's negative log-likelihood, which blending and calibration minimise."""
+    def misfit(self, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
+        """The labels' negative log-likelihood, which blending and calibration minimise."""
 
     @abstractmethod
     def errors(self, scores: Tensor, labels: Tensor) -> Tensor:

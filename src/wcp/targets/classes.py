@@ -104,10 +104,11 @@ class Classes(Target):
     def answers(self, scores: Tensor) -> Tensor:
         return scores.softmax(-1)
 
-    def misfit(self, scores: Tensor, labels: Tensor) -> Tensor:
+    def misfit(self, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         # Platt's smoothing: n labels without a mistake do not show that there will never be one.
         smoothing = 1 / (len(labels) + 2)
-        return F.cross_entropy(scores, labels, reduction="none", label_smoothing=smoothing)
+        each = F.cross_entropy(scores, labels, reduction="none", label_smoothing=smoothing)
+        return (weights * each).sum()
 
     def errors(self, scores: Tensor, labels: Tensor) -> Tensor:
         return (scores.argmax(1) != labels).float()

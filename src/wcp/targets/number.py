@@ -60,10 +60,10 @@ class Number(Target):
     def encode(self, labels: Any, mark: Any) -> np.ndarray:
         return ((self.values(labels, mark) - self.centre) / self.spread).astype(np.float32)[:, None]
 
-    def misfit(self, scores: Tensor, labels: Tensor) -> Tensor:
+    def misfit(self, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         """Gaussian, at the variance that fits best."""
-        variance = (scores - labels).square().mean() + 1e-6
-        return (variance.log() / 2).expand(len(labels))
+        variance = (weights * (scores - labels)[:, 0].square()).sum() / weights.sum() + 1e-4
+        return weights.sum() * variance.log() / 2
 
     def errors(self, scores: Tensor, labels: Tensor) -> Tensor:
         """The root mean square, to first order in each row."""

@@ -88,9 +88,9 @@ class Tags(Target):
     def answers(self, scores: Tensor) -> Tensor:
         return scores.sigmoid()
 
-    def misfit(self, scores: Tensor, labels: Tensor) -> Tensor:
+    def misfit(self, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
         eased = labels.to(scores).lerp(scores.new_tensor(0.5), 1 / (labels.numel() + 2))
-        return F.binary_cross_entropy_with_logits(scores, eased, reduction="none").sum(1)
+        return F.binary_cross_entropy_with_logits(scores, eased, weights[:, None], reduction="sum")
 
     def errors(self, scores: Tensor, labels: Tensor) -> Tensor:
         """1 − micro F1, to first order in each row."""
