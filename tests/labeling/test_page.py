@@ -26,6 +26,7 @@ def test_by_keyboard_in_two_tabs_until_a_kill(tmp_path):
         sync_playwright() as driver,
     ):
         try:
+            expect.set_options(timeout=60_000)
             address, faults = re.search(r"http\S+", server.stdout.readline())[0], []
             browser = driver.chromium.launch(executable_path=CHROMIUM)
             page, other = (
@@ -34,7 +35,7 @@ def test_by_keyboard_in_two_tabs_until_a_kill(tmp_path):
             )
             page.on("pageerror", faults.append)
             page.goto(address)
-            expect(page.locator("#item")).to_contain_text(MARKUP, timeout=60_000)
+            expect(page.locator("#item")).to_contain_text(MARKUP)
 
             def press(keys, labels, typed=""):
                 page.keyboard.type(typed)

@@ -5,7 +5,6 @@ from typing import Any, cast
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
 from wcp.common import log
 from wcp.estimators.base import PARAMETERS, Estimator
@@ -46,6 +45,8 @@ class WCPRegressor(RegressorMixin, Estimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a label."""
+        from sklearn.metrics import r2_score
+
         answers, codes, weights = self._scored(X, y, sample_weight)
         rows = (weights > 0) & ~np.isnan(answers[:, 0])
         return (

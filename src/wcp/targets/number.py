@@ -13,7 +13,7 @@ from torch import Tensor
 from wcp.common import InputError
 from wcp.io.cells import spell
 from wcp.io.labels import is_unlabeled
-from wcp.io.numbers import NumberFormat, non_numbers
+from wcp.io.numbers import NumberFormat, decimal_mark, non_numbers
 from wcp.targets.base import Target
 
 _NOTICED = 0.1  # of the spread: an answer that moves less has not changed
@@ -33,7 +33,10 @@ class Number(Target):
     @classmethod
     def fit(cls, labels: np.ndarray, mark: Any, column: object = None) -> Self:
         cells = _cells(labels, mark, column)
-        format, values = NumberFormat.fit(cells, None)
+        # Answers come from sheets and people too, who may not share the data's decimal mark.
+        shown = decimal_mark(cells.dropna().astype(object).to_frame("cells"))
+        format = NumberFormat(shown) if shown else NumberFormat.fit(cells, None)[0]
+        values = format.read(cells)
         known = _finite(values)[~np.isnan(values)]
         if not len(known):
             raise InputError("No row has a label. Label a few; `wcp suggest` picks them.")

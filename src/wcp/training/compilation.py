@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.fx.experimental.proxy_tensor import make_fx
 
 from wcp.methods import Batch
 
@@ -18,6 +17,8 @@ def compile_passes(passes: Passes, example: Batch, backend: str = "inductor") ->
     Recording the tensor operations first leaves it one flat graph, with nothing to break on.
     The recording refers to the model's own tensors, so it sees the optimiser's updates.
     """
+    from torch.fx.experimental.proxy_tensor import make_fx
+
     passes(example)  # state that is made on first use must be there before the recording
     recorded = make_fx(lambda batch: passes(batch))(example)  # it miscounts a method's arguments
     recorded.graph.eliminate_dead_code()

@@ -1,5 +1,6 @@
 """The rows that are being labeled, and their labels as they stand: in the data and in the store."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -12,7 +13,7 @@ from wcp.io.cells import spell
 from wcp.io.gathering import Gathered
 from wcp.io.label_store import Entry, LabelStore
 from wcp.io.labels import Origin, loose_key
-from wcp.io.numbers import NumberFormat, non_numbers
+from wcp.io.numbers import NumberFormat, decimal_mark, non_numbers
 from wcp.io.tag_cells import separator_in, spell_tags, tag_lists
 
 
@@ -22,6 +23,7 @@ class Book:
         self.store = LabelStore(folder, self.column)
         self.listed: dict[str, str] = {**self.store.setting("classes", {}), **listed}
         self._separator = separator_in(data.y)
+        self._format = NumberFormat(decimal_mark(data.X) or ".")
         self.keys = data.keys(np.arange(len(self.X))).tolist()
         self._rows = defaultdict(list)
         for row, key in enumerate(self.keys):
@@ -110,10 +112,10 @@ class Book:
         if self.task == "classes":
             return self._known([answer])[0]
         cell = pd.Series([answer])
-        value = np.nan if len(non_numbers(cell)) else NumberFormat().read(cell)[0]
+        value = np.nan if len(non_numbers(cell)) else self._format.read(cell)[0]
         if not np.isfinite(value):
             raise InputError(f"{answer[:50]!r} is no number.")
-        return spell(value)
+        return re.sub(r"(\.\d{3})$", r"\g<1>0", spell(value))  # or it might pass for thousands
 
     def _known(self, names: Iterable[str]) -> list[str]:
         """In the spelling of the class that each is, if it is one already."""
