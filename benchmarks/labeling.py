@@ -11,6 +11,7 @@ import sys
 import tempfile
 import threading
 import time
+import warnings
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.client import HTTPException
@@ -173,6 +174,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     logging.disable()
+    warnings.simplefilter("ignore")
     print_hardware()
     for name in parser.parse_args().parts:
         with tempfile.TemporaryDirectory() as scratch:

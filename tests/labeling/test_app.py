@@ -122,6 +122,18 @@ def test_skip_undo_rename_merge_and_review(opened, pets_csv):
     assert page.ask("undo", batch=None)["state"]["classes"] == [["cat", 5], ["dog", 4]]
 
 
+def test_listed_classes_follow_additions_renames_and_undos(pets_csv, tmp_path):
+    data, listed = gather(open_sources(pets_csv, "train"), None), {"cat": "", "dog": "barks"}
+    with pytest.raises(InputError, match="'dog' is not among"):
+        Book(data, tmp_path / "run", "classes", {"cat": "", "dig": ""})
+    book = Book(data, tmp_path / "run", "classes", listed)
+    book.record({9: Origin.REVIEWED}, "bird")
+    book.rename("dog", "hound")
+    assert book.store.setting("classes") == {"cat": "", "hound": "barks", "bird": ""}
+    book.undo(None)
+    assert "dog" in book.store.setting("classes")
+
+
 def test_a_wrong_label_is_offered(opened, pile):
     page, truth = opened(pile[0]), pile[1]
     page.label(40, truth)

@@ -20,6 +20,7 @@ from wcp.common.options import AUDITED, CHECKPOINT_EVERY, SUGGESTIONS, seconds_i
 from wcp.common.plugins import look_up
 from wcp.fitting import Lottery
 from wcp.fitting.certificate import Certificate
+from wcp.io.cells import spell
 from wcp.io.examples import Examples, as_examples, stacked, take
 from wcp.io.labels import as_labels, as_weights, is_unlabeled
 from wcp.io.run_files import is_finished
@@ -36,6 +37,7 @@ from wcp.run.model import Run
 from wcp.run.store import write_run
 from wcp.run.suggestions import suggestions
 from wcp.targets import Target
+from wcp.targets.listing import as_listing
 from wcp.targets.scoring import Scores
 from wcp.training import ranks
 from wcp.training.runtime import Runtime
@@ -282,9 +284,8 @@ class Estimator(BaseEstimator):
 
     def _portable_params(self) -> dict[str, Any]:
         params = {k: value for k, value in self.get_params(False).items() if k not in _LOCAL}
-        if params.get("classes") is not None:
-            listed = params["classes"]
-            params["classes"] = dict(listed) if isinstance(listed, Mapping) else list(listed)
+        if (listed := params.get("classes")) is not None:
+            params["classes"] = {spell(name): text for name, text in as_listing(listed).items()}
         params["learners"] = [learner.name for learner in self.learners]
         if not isinstance(self.model, str | None):
             params["model"] = getattr(self.model, "__name__", type(self.model).__name__)

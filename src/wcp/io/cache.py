@@ -42,11 +42,13 @@ class EmbeddingCache:
                 for key in keys:
                     vector, checksum = self._database.execute(query, (key,)).fetchone() or (b"", 0)
                     if vector and zlib.crc32(key + vector) == checksum:
-                        found[key] = np.frombuffer(vector, np.float32)
+                        found[key] = np.frombuffer(zlib.decompress(vector), np.float32)
         return found
 
     def add(self, vectors: Mapping[bytes, np.ndarray]) -> None:
-        rows = [(k, v.tobytes(), zlib.crc32(k + v.tobytes())) for k, v in vectors.items()]
+        # Most of a text's spelling is zeros.
+        packed = {key: zlib.compress(vector.tobytes(), 1) for key, vector in vectors.items()}
+        rows = [(key, vector, zlib.crc32(key + vector)) for key, vector in packed.items()]
         if self._database:
             with self._forgiving(), self._database as database:
                 database.executemany("REPLACE INTO checked_vectors VALUES (?, ?, ?)", rows)

@@ -15,6 +15,7 @@ from wcp.io.label_store import Entry, LabelStore
 from wcp.io.labels import Origin, loose_key
 from wcp.io.numbers import NumberFormat, decimal_mark, non_numbers
 from wcp.io.tag_cells import separator_in, spell_tags, tag_lists
+from wcp.targets.listing import as_listed
 
 
 class Book:
@@ -24,6 +25,14 @@ class Book:
         self.listed: dict[str, str] = {**self.store.setting("classes", {}), **listed}
         self._separator = separator_in(data.y)
         self._format = NumberFormat(decimal_mark(data.X) or ".")
+        as_listed(
+            (
+                p
+                for label in data.y[data.origins.notna()].unique()
+                for p in self.parts(spell(label))
+            ),
+            listed,
+        )
         self.keys = data.keys(np.arange(len(self.X))).tolist()
         self._rows = defaultdict(list)
         for row, key in enumerate(self.keys):
@@ -45,6 +54,7 @@ class Book:
                 if row not in given.index or entry.origin == Origin.CORRECTED:
                     labels[row] = entry
         self.entries = labels
+        self._list(labels.values())
 
     def labels(self, audited: bool = False) -> dict[int, str]:
         """Those to learn from; or the `audited` ones too, which are kept for checking."""
@@ -92,15 +102,19 @@ class Book:
         return rows
 
     def _add(self, entries: dict[int, Entry]) -> int:
-        if self.listed:  # or training would take a new class for a typo
-            used = (part for e in entries.values() if e.label for part in self.parts(e.label))
-            if new := {part: "" for part in used if part not in self.listed}:
-                self.listed |= new
-                self.store.remember(classes=self.listed)
+        self._list(entries.values())
         batch = self.store.add({self.keys[row]: entry for row, entry in entries.items()})
         copies = {copy: e for row, e in entries.items() for copy in self._rows[self.keys[row]]}
         self.entries = self.entries | copies  # a new one, as other threads may be reading the old
         return batch
+
+    def _list(self, entries: Iterable[Entry]) -> None:
+        """If classes are listed, so must these labels' be, or training takes them for typos."""
+        known = set(map(loose_key, self.listed))
+        used = (part for label in {e.label for e in entries} if label for part in self.parts(label))
+        if known and (new := {loose_key(p): p for p in used if loose_key(p) not in known}):
+            self.listed = self.listed | dict.fromkeys(new.values(), "")
+            self.store.remember(classes=self.listed)
 
     def _checked(self, answer: str | list[str]) -> str:
         if self.task == "tags":
