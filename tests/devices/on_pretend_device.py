@@ -60,8 +60,8 @@ def task(request, text_encoder, image_encoder):
         "own model": (table, {"model": own_network}),
         "pixels": (images, {}),
         "texts": (reviews(), {"encoder": text_encoder}),
-        "tuned texts": (reviews(), {"encoder": text_encoder, "finetune": True}),
-        "tuned photos": (images, {"encoder": image_encoder, "finetune": True}),
+        "tuned texts": (reviews(), {"encoder": text_encoder, "finetune": True, "safeguard": False}),
+        "tuned photos": (images, {"encoder": image_encoder, "finetune": True, "safeguard": False}),
     }[request.param]
     return X, few(truth), {"steps": 2, "random_state": 0, **options}
 
@@ -97,6 +97,17 @@ def test_every_door(task, waits, tmp_path):
     model.save(tmp_path / "run")
     loaded = wcp.load(tmp_path / "run", model=options.get("model")).set_params(device="cpu")
     np.testing.assert_allclose(loaded.predict_proba(X), there, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", [wcp.WCPRegressor, wcp.WCPTagger])
+def test_numbers_and_tags(kind, waits, tmp_path):
+    X, y, _ = blobs(60)
+    y = [None if code < 0 else code for code in y]
+    model = kind(device=CARD, steps=2).fit(X, y)
+    model.report(tmp_path / "report.html", X, y)
+    assert waits
+    assert not any(waits)
+    assert model.score(X, y) == pytest.approx(model.set_params(device="cpu").score(X, y), abs=1e-4)
 
 
 @pytest.mark.parametrize(("first", "second"), [(CARD, "cpu"), ("cpu", CARD)])
