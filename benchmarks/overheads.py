@@ -10,6 +10,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pandas as pd
 import torch
 import torch.nn.functional as F
@@ -35,8 +36,8 @@ from wcp.io.tables import write_table
 from wcp.methods import METHODS
 from wcp.modalities.augment import ImageViews, noisy_rows
 from wcp.modalities.defaults import ENCODERS
+from wcp.networks import EncoderName, tuned_encoder
 from wcp.networks.committee import Committee
-from wcp.networks.encoders import EncoderName, load_encoder
 from wcp.reproduce.networks import mlp
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
@@ -132,8 +133,9 @@ def estimator(folder):
     def fitted(size):
         return wcp.WCPClassifier(random_state=0).fit(*table(size))
 
-    def network_passes(size, rows):
-        network = fitted(size).run_.blend.experts[NETWORK]
+    def network_passes(size, rows, whole=True):
+        blend = fitted(size).run_.blend
+        network = blend if whole else blend.experts[NETWORK]
         batches = torch.randn(rows, COLUMNS).split(1024)
         return torch.no_grad()(lambda: list(map(network, batches)))
 
@@ -146,12 +148,19 @@ def estimator(folder):
     def predict(size):
         return lambda: fitted(size).predict(table(size)[0]), network_passes(size, size)
 
+    def one_row(size):
+        fitted(size).export(folder / "one.onnx")
+        session, row = onnxruntime.InferenceSession(folder / "one.onnx"), table(size)[0][:1]
+        return lambda: fitted(size).predict(pd.DataFrame(row)), lambda: session.run(
+            None, {"numbers": pd.DataFrame(row).to_numpy(float)}
+        )
+
     def score(size):
         return lambda: fitted(size).score(*table(size)), network_passes(size, size)
 
     def suggest(size):
         # It looks at 4,000 rows: one pass for their places, and three to find how fragile they are.
-        passes, points = network_passes(size, 4 * 4000), torch.randn(4000, COLUMNS)
+        passes, points = network_passes(size, 4 * 4000, False), torch.randn(4000, COLUMNS)
         return lambda: fitted(size).suggest(*table(size)), lambda: (
             passes(),
             torch.cdist(points, points),
@@ -188,8 +197,9 @@ def estimator(folder):
         )
 
     both_sizes(f"fit, {ROWS[0]:,} rows", "its training passes", fit, ROWS, 1)
-    both_sizes("predict", "the network's passes", predict, ROWS)
-    both_sizes("score", "the network's passes", score, ROWS)
+    both_sizes("predict", "the blend's passes", predict, ROWS)
+    both_sizes("predict one row", "ONNX Runtime and pandas", one_row, ROWS, 25)
+    both_sizes("score", "the blend's passes", score, ROWS)
     both_sizes("suggest", "its passes and distances", suggest, ROWS)
     both_sizes("report", "scikit-learn's t-SNE", report, ROWS)
     both_sizes("save and load", "torch.save and torch.load", save_and_load, ROWS, 9)
@@ -209,7 +219,7 @@ def encoders(folder):
     texts = pd.read_csv(DATA / "banking77" / "test.csv").sample(frac=1, random_state=0)
     examples = {"text": (texts.text.tolist(), (300, 3000)), "image": (flowers(), (40, 400))}
     for kind, (items, sizes) in examples.items():
-        encoder = load_encoder(EncoderName.resolve(ENCODERS[kind]))
+        encoder = tuned_encoder(EncoderName.resolve(ENCODERS[kind]), Runtime.pick("cpu"))
 
         def make(size, encoder=encoder, kind=kind, items=items):
             X = items[:size]
@@ -218,7 +228,7 @@ def encoders(folder):
                 batches = [encoder.tokenize(ordered[i : i + 32]).long() for i in range(0, size, 32)]
             else:
                 pixels = torch.from_numpy(decode_all(X, encoder.shape)[0])
-                batches = [ImageViews()(batch, "plain") for batch in pixels.split(8)]
+                batches = [ImageViews()(batch, "plain") for batch in pixels.split(4)]
             model = wcp.WCPClassifier(steps=20, random_state=0).fit(X[:40], np.arange(40) % 2)
 
             def work():
@@ -259,23 +269,9 @@ def commands(folder):
         print_row(f"wcp {name}", floor_title, *cells)
 
 
-def photos(folder):
-    forget_embeddings(folder)
-    train = "train", DATA / "flowers", "--labels", 15, "--overwrite", "--out", folder / "flowers"
-    first, second = (command(*train)[1] for _ in range(2))
-    encoder = load_encoder(EncoderName.resolve(ENCODERS["image"]))
-    pixels, _ = decode_all(sorted((DATA / "flowers" / "train").glob("*/*.jpg")), encoder.shape)
-    with torch.inference_mode():
-        _, bare = timed(
-            lambda: [encoder(ImageViews()(b, "plain")) for b in torch.from_numpy(pixels).split(8)]
-        )
-    print(f"\nwcp train on the flowers: {first:.1f} s, then {second:.1f} s from the cache.")
-    print(f"The difference is {(first - second) / bare:.2f}× the encoder's passes, {bare:.1f} s.")
-
-
 if __name__ == "__main__":
     groups = {"losses": lambda _: losses(), "methods": lambda _: methods()}
-    groups |= {group.__name__: group for group in (readers, estimator, encoders, commands, photos)}
+    groups |= {group.__name__: group for group in (readers, estimator, encoders, commands)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("groups", nargs="*", default=list(groups), help=", ".join(groups))
     torch.manual_seed(0)

@@ -7,7 +7,7 @@ from .estimators import (
     load as load,
 )
 from .fitting.folds import LabeledFolds as LabeledFolds
-from .io.gathering import read as read
+from .io.reading import read as read
 from .labeling.large import stream_predictions as stream_predictions
 from .labeling.predictions import Predictions as Predictions
 from .labeling.suggestions import write_audit as write_audit, write_suggestions as write_suggestions

@@ -211,7 +211,7 @@ def test_no_guess_replaces_an_answer(wcp, pets_csv):
 
     wcp("train", pets_csv, "--out", "run", "--overwrite", *QUICK)
     wcp("predict", "run", pets_csv, "--fill", "--min-confidence", 1, "--out", "again.csv")
-    assert pd.read_csv("again.csv").label.count() == 6
+    assert pd.read_csv("again.csv").label.count() == 9
 
 
 def test_an_answer_follows_its_photo_and_not_its_name(wcp, photos, image_encoder):

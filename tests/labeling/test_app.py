@@ -10,7 +10,7 @@ import torch
 from helpers import houses, pets, tagged
 from PIL import Image
 
-from wcp import InputError, load
+from wcp import InputError, load, read
 from wcp.io.gathering import gather
 from wcp.io.label_store import Entry, LabelStore
 from wcp.io.labels import Origin
@@ -162,6 +162,15 @@ def test_answers_outlive_training_and_changes_to_the_data(opened, pile, wcp):
     exported = pd.read_csv("labels.csv")
     assert exported.label.tolist() == [truth[n - 100] for n in exported.id]
     assert exported.wcp_origin.value_counts().to_dict() == {"suggested": 10, "drawn": 2}
+
+
+def test_a_store_does_not_get_in_the_way_of_other_data(opened, pile, pets_csv, wcp):
+    data, truth = pile
+    opened(data, target="kind").label(8, truth)
+    assert read([data, "run"])[1].count() == 8
+    assert "6 labeled" in wcp("train", pets_csv, "--out", "run", "--steps", 2).err
+    typo = "--target", "lable", "--classes", "cat,dog"
+    assert "Did you mean 'label'" in wcp("train", pets_csv, *typo, "--out", "two", code=1).err
 
 
 def test_numbers_and_tags(opened):

@@ -13,6 +13,7 @@ from wcp import InputError, Predictions, WCPClassifier, read, write_suggestions
 from wcp.io.class_folders import RECORD, SortRecord
 from wcp.io.gathering import gather
 from wcp.io.opening import open_sources
+from wcp.io.reading import read_with
 
 TABLE, TRUTH = pets(40)
 
@@ -177,7 +178,8 @@ def test_with_no_identifier_answers_survive_a_new_column(model):
 
 def test_kept_answers_follow_the_identifier_but_not_into_another_table(model, monkeypatch):
     answer_sheet(model, TABLE)
-    monkeypatch.setattr(model.run_, "sheet_labels", gathered("d.csv", "next.csv").answers())
+    entries = read_with(open_sources(["d.csv", "next.csv"], "train"), [], None).entries
+    monkeypatch.setattr(model.run_, "stored", entries)
     edit("d.csv", CHANGES["an edited column"])
     assert (Predictions(model, "d.csv").fill("filled.csv") == "fox").sum() == 5
     pets(40, seed=1)[0].to_csv("other.csv", index=False)

@@ -45,6 +45,7 @@ def label(
     from wcp.io.gathering import gather
     from wcp.io.label_store import LabelStore
     from wcp.io.opening import open_sources
+    from wcp.io.reading import remembered_target
     from wcp.labeling.app.book import Book
     from wcp.labeling.app.refits import Trainings
     from wcp.labeling.app.server import listening, make_app
@@ -56,7 +57,7 @@ def label(
 
     (source,) = open_sources(data, "train", encoding, sheet)
     mark = None if unlabeled == "blank" else unlabeled
-    gathered = gather([source], target or LabelStore.usual_target(out), mark, need_target=False)
+    gathered = gather([source], target or remembered_target(source, [out]), mark, need_target=False)
     if export is not None:
         require_free(export, overwrite, source.files())
         print_line(f"Wrote {write_labels(gathered, out, export):,} labels to {export}.")

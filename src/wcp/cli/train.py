@@ -13,7 +13,7 @@ from typer import Argument, Context, Exit, Option
 from wcp.cli import terminal
 from wcp.cli.tensorboard import events_in
 from wcp.cli.terminal import print_line
-from wcp.common import InputError, log
+from wcp.common import InputError
 from wcp.common.options import CHECKPOINT_EVERY, seconds_in
 from wcp.io import run_files
 from wcp.io.files import together, write_file
@@ -84,31 +84,18 @@ def train(
     from wcp.io.gathering import gather
     from wcp.io.label_store import LabelStore
     from wcp.io.opening import open_sources
-    from wcp.labeling.stored import entered, recall
+    from wcp.io.reading import apart, read_with
     from wcp.labeling.tasks import estimator_for, only_some
     from wcp.training import ranks
 
     mark = None if unlabeled == "blank" else unlabeled
-    runs, paths = [path for path in data[1:] if is_finished(path)], [data[0]]
-    paths += [path for path in data[1:] if path not in runs]
-    target = target or next(filter(None, map(LabelStore.usual_target, [out, *runs])), None)
-    listed, sources = (
-        read_classes(classes, encoding) if classes else None,
-        open_sources(paths, "train", encoding, sheet),
-    )
-    has_labels = runs or any((out / name).exists() for name in (LABELS, ANSWERS))
-    gathered = gather(sources, target, mark, need_target=not (listed or has_labels))
-    *_, store = stores = [LabelStore(folder, str(gathered.y.name)) for folder in (*runs, out)]
-    X, fresh = gathered.X, entered(gathered)
-    store_keys, entries = set(store.entries()), recall(gathered, stores) | fresh
-    answers = {key: entry.label for key, entry in entries.items() if entry.label is not None}
-    if earlier := len(answers) - len(fresh):
-        log.info(f"{earlier:,} earlier answers are kept in {out}.")
+    (paths, runs), listed = apart(data), read_classes(classes, encoding) if classes else None
+    sources = open_sources(paths, "train", encoding, sheet)
+    reading = read_with(sources, [*runs, out], target, mark, need_target=not listed)
+    answers = {key: e.label for key, e in reading.entries.items() if e.label is not None}
     run_files.require_ours(out, [ANSWERS, LABELS] if answers else [])
-    listed, task = listed or store.setting("classes") or None, task or store.setting("task")
-    estimator, y = estimator_for(gathered, task, listed, unlabeled)
-    # What is in the store already may have been changed by now, and is not written again.
-    fresh = {key: entry for key, entry in entries.items() if runs and key not in store_keys} | fresh
+    X, kind = reading.data.X, task or reading.task
+    estimator, y = estimator_for(reading.data, kind, listed or reading.classes or None, unlabeled)
     if labels is not None:
         y = only_some(estimator, y, labels, seed)
     tested = test and gather(open_sources(test, "test", encoding, sheet), str(y.name), mark)
@@ -131,25 +118,29 @@ def train(
             raise Exit(130) from None
     if leader:
         estimator.run_.sheet_labels = answers
-        if fresh:
-            store.add(fresh)
+        if reading.new:
+            store = LabelStore(out, str(y.name))
+            store.add(reading.new)
             store.remember(column=str(y.name), columns=list(X))
         with together():
             scores = estimator.report(out / REPORT, X, y, (tested.X, tested.y) if tested else None)
             write_file(out / METRICS, "".join(f"{json.dumps(p)}\n" for p in estimator.history_))
             estimator.save(out, overwrite=True)
         run_files.discard_checkpoints(out)
-        print_line(estimator.evidence_.verdict())
-        print_line(estimator.evidence_.decision())
-        if advice := estimator.evidence_.advice():
-            print_line(
-                advice + " `wcp audit` checks the result." * (not estimator.evidence_.labels_pay)
-            )
-        if test and scores:
-            error = estimator.evidence_.spelled(scores["error"], 2)
-            print_line(f"Test error: {error} on {scores['rows']:,} rows.")
+        _tell(estimator.evidence_, scores if test else None)
         seconds = clock.monotonic() - started
         print_line(f"Trained {estimator.n_iter_:,} steps in {seconds:.0f} s. See {out / REPORT}.")
+
+
+def _tell(evidence: Any, tested: dict | None) -> None:
+    print_line(evidence.verdict())
+    print_line(evidence.decision())
+    if advice := evidence.advice():
+        print_line(advice if evidence.labels_pay else f"{advice} `wcp audit` checks the result.")
+    if tested:
+        print_line(
+            f"Test error: {evidence.spelled(tested['error'], 2)} on {tested['rows']:,} rows."
+        )
 
 
 def _require_free_run(folder: Path, resume: bool, overwrite: bool, inputs: list[Path]) -> None:

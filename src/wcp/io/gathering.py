@@ -1,5 +1,6 @@
 """Several sources as one table, in which each row and photo occurs once, with its best label."""
 
+import difflib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,11 +18,11 @@ from wcp.io.images import digest
 from wcp.io.label_store import Entries, Entry
 from wcp.io.labels import Origin, loose_key
 from wcp.io.numbers import settled
-from wcp.io.opening import Paths, open_sources
 from wcp.io.photo_columns import lacks_its_images, path_columns
 from wcp.io.source import Source
 
 Sources = Sequence[Source]
+_TYPO = 0.8  # the likeness from which a new column's name is taken for a slip
 _TRUST = {Origin.COPIED: 1, Origin.GIVEN: 2, Origin.SUGGESTED: 3, Origin.CORRECTED: 3}
 
 
@@ -118,6 +119,8 @@ def _target_name(sources: Sources, data: Sources, target: str | None, needed: bo
     had_labels = any((source.checks.label.dropna() != blank).any() for source in predicted)
     if needed and not sheet and (had_labels or not predicted):
         return data[0].target(target)
+    if target and difflib.get_close_matches(target, list(data[0].table), 1, _TYPO):
+        return data[0].target(target)  # or the column that was meant would be learnt from
     return target or "label"
 
 
@@ -199,21 +202,3 @@ def _like(first: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     if LONE_COLUMN in (*first, *other) and path_columns(first) and path_columns(other):
         return other[path_columns(other)[:1]].set_axis(path_columns(first)[:1], axis=1)
     return aligned(other, first.columns)
-
-
-def read(
-    path: Paths,
-    target: str | None = None,
-    split: str = "train",
-    encoding: str | None = None,
-    sheet: str | None = None,
-) -> tuple[pd.DataFrame, pd.Series]:
-    """`X, y` from a table file or a folder, read as the command reads it.
-
-    In a list, more data, filled-in suggestion sheets and corrected predictions may follow the
-    first. Of a folder that holds both "train" and "test" data, `split` picks one. `encoding` is
-    that of a text file which is not UTF-8, and `sheet` names one in a workbook.
-    """
-    sources = open_sources(path, split, encoding, sheet)
-    gathered = gather(sources, target, need_target=target is not None)
-    return gathered.X, gathered.y

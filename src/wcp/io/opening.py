@@ -22,13 +22,16 @@ _Opener = Callable[[Path], tables.TableFile]
 _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", *UNLABELED_FOLDERS}
 
 
+def as_paths(paths: Paths) -> list[Path]:
+    return list(map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths))
+
+
 def open_sources(
     paths: Paths, split: str, encoding: str | None = None, sheet: str | None = None
 ) -> list[Source]:
     """The data at each path. Of a folder that holds both "train" and "test", only `split`."""
-    every = [paths] if isinstance(paths, str | os.PathLike) else paths
     opener = cache(partial(tables.open_table, encoding=encoding, sheet=sheet))
-    sources = [_open(Path(path), split, opener) for path in every]
+    sources = [_open(path, split, opener) for path in as_paths(paths)]
     for source in sources:
         if source.is_predictions:  # they may have been moved since
             source.other_roots = [other.root for other in sources]
