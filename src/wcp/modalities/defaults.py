@@ -73,7 +73,7 @@ MOST_ENCODED = {"text": 30_000, "image": 4_000}
 
 def committee(rows: int, narrow: bool, outputs: int) -> tuple[Recipe, tuple[int, ...]]:
     """Its recipe and hidden layers. A small job learns as much from a fifth of the arithmetic."""
-    if outputs > 16 or (not narrow and rows > 10_000):
+    if outputs > 16 or (not narrow and rows > 5000):
         return scaled(VECTORS, rows), (256, 128)
     return scaled(replace(VECTORS, labeled_batch=32, unlabeled_batch=96).lasting(1100), rows), (
         128,
