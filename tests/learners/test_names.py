@@ -19,6 +19,7 @@ def test_texts_are_sorted_from_names_alone(real_encoder, tmp_path):
     quick(classes=["sport", "food", "weather"]).fit(texts, [None] * 72).save(tmp_path)
     model = load(tmp_path)
     assert model.score(texts, truth) > 0.9
+    assert model.predict_proba(texts).max(1).mean() < 0.85
     assert (model.evidence_.error, model.n_unlabeled_, len(model.held_out_)) == (None, 72, 0)
 
 

@@ -21,6 +21,7 @@ _NEGLIGIBLE_SHARE = 0.05  # too little to be worth storing and running a model f
 # A chosen label is often the only one of its cluster, and held out it makes the model seem rash.
 _IF_CHOSEN = 0.03
 _FLATTERED_UP_TO = 1000  # labels; more are not fitted noticeably by a handful of weights
+_UNCHECKED = 0.8  # about how often names alone, or one label a class, have been right
 _LEAST_SHARPNESS = 0.05  # with no signal it would be zero, leaving nothing to rank by
 
 
@@ -60,6 +61,11 @@ def blended(held_out: HeldOut, lead: str, rivals: Sequence[str]) -> Blending:
         )
         scores = scores._replace(held=torch.cat(list(blind)))
     sharpness = max(_LEAST_SHARPNESS, float(held_out.weights([scores], if_chosen=_IF_CHOSEN)))
+    if not sum(sizes) and len(scores.final) and held_out.pool.target.divergence == "kl":
+        # Nothing has checked the model, and a network is sure even of what is a guess.
+        tried = torch.linspace(1, _LEAST_SHARPNESS, 40).tolist()
+        modest = (s for s in tried if (s * scores.final).softmax(1).amax(1).mean() <= _UNCHECKED)
+        sharpness = next(modest, _LEAST_SHARPNESS)
     # The network stays at any weight: it is what finds the fragile examples.
     kept = {name: sharpness * w for name, w in weights.items() if w > 0 or name == lead}
     return Blending(kept, weights[lead], weighted([scores], [sharpness]))

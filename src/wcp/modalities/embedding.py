@@ -41,7 +41,7 @@ def embed(cells: pd.Series, column: Column, device: torch.device) -> tuple[Tenso
     items = texts_of(cells) if name.kind == "text" else cells.tolist()
     contents = (item.encode() if name.kind == "text" else images.digest(item) for item in items)
     way = column.spelled if name.kind == "text" else column.decoding
-    maker = repr((name, way, device.type, runtime.bfloat16)).encode()
+    maker = repr((name, way, device.type, runtime.bfloat16, "zlib")).encode()
     keys = [hashlib.sha256(maker + content).digest() for content in contents]
     own = ranks.share_of(list(dict(zip(keys, items, strict=True)).items()))
     found = ranks.merged(_vectors(dict(own), column, runtime))

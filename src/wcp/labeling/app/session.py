@@ -108,14 +108,12 @@ class Session:
         return next(((int(row), origin) for row in rows if row not in entries), None)
 
     def _audit_turns(self) -> tuple[int, ...]:
-        """More of them once further labels gain little."""
-        if (
-            not self.fitted
-            or len(self.fitted.labels) < _AUDIT_FROM
-            or self.expected < _WORTH_AUDITING
-        ):
+        """Once it can get rows accepted; and more of them once further labels gain little."""
+        if not self.fitted or len(self.fitted.labels) < _AUDIT_FROM:
             return ()
-        return (1,) if self.fitted.model.evidence_.labels_pay else (0, 1)
+        if self.fitted.model.evidence_.labels_pay:
+            return (1,) * (self.expected >= _WORTH_AUDITING)
+        return 0, 1
 
     def _reporting(self, work: Callable[[], None]) -> None:
         try:
