@@ -175,8 +175,24 @@ def novelties():
         print_row(name, *(f"{figure:.2f}" for figure in np.mean(found, 0)))
 
 
+def numbers():
+    print_header("task", "stated ÷ true error", "interval holds", "90% intervals hold")
+    for name in ("ames", "concrete", "power_plant", "cpu_activity"):
+        (X, y), found = real(name, 1500), []
+        for seed in range(DRAWS):
+            blank = np.random.default_rng(seed).permutation(len(y)) >= 60
+            model = wcp.WCPRegressor(random_state=seed).fit(X, np.where(blank, np.nan, y))
+            scores, (low, high) = model.evaluate(X[blank], y[blank]), model.evidence_.interval
+            true = scores["error"]
+            found.append([model.evidence_.error / true, low <= true <= high, scores["coverage"]])
+        ratios, holds, coverage = np.array(found).T
+        print_row(name, spread(ratios, 2), f"{holds.mean():.0%}", f"{coverage.mean():.0%}")
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (pools, draws, rounds, certificates, novelties)}
+    parts = {
+        part.__name__: part for part in (pools, draws, rounds, certificates, novelties, numbers)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     logging.disable()

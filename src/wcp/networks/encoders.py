@@ -85,5 +85,6 @@ def caption_vectors(name: EncoderName, captions: list[str]) -> Tensor:
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_SAFELY)
     longest = model.config.text_config.max_position_embeddings
     options = {"padding": "max_length", "truncation": True, "max_length": longest}
+    options["return_token_type_ids"] = False
     pooled = model.text_model(**tokenizer(captions, return_tensors="pt", **options)).pooler_output
     return F.normalize(getattr(model, "text_projection", nn.Identity())(pooled))

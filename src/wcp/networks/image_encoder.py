@@ -42,7 +42,7 @@ class ImageEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         inner = slice(self.margin, self.margin + self.side)
         scaled = (pixels[..., inner, inner] - self.mean) / self.deviation
-        found = self.body(pixel_values=scaled.to(self.body.dtype))  # type: ignore[arg-type]
+        found = self.body(pixel_values=scaled.to(next(self.body.parameters()).dtype))
         states, pooled = found.last_hidden_state, found.get("pooler_output")
         if pooled is None or not self.pools:
             pooled = states[:, 0] if states.ndim == 3 else states.mean((2, 3))

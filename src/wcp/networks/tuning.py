@@ -24,7 +24,7 @@ def tuned_encoder(name: EncoderName, runtime: Runtime) -> TextEncoder | ImageEnc
     encoder = load_encoder(name)
     body: Any = encoder.body
     tuned = name.as_published and body.config.model_type in _TUNED
-    tuned &= body.num_parameters() > _WORTH_TUNING
+    tuned &= sum(weight.numel() for weight in body.parameters()) > _WORTH_TUNING
     if not tuned and runtime.device.type == "cpu":
         return encoder
     shared = {id(t): t for t in [getattr(encoder, "tokenizer", None)]}
@@ -33,7 +33,8 @@ def tuned_encoder(name: EncoderName, runtime: Runtime) -> TextEncoder | ImageEnc
     if tuned and runtime.bfloat16:
         body.bfloat16()
     if tuned and runtime.device.type == "cpu":
-        body.set_attn_implementation("eager")  # at these lengths the fused kernel is slower
+        if hasattr(body, "set_attn_implementation"):  # a part of a model may lack it
+            body.set_attn_implementation("eager")  # at these lengths the fused kernel is slower
         if torch.backends.mkldnn.is_available():
             _pack_layers(body)
     return moved_to(runtime.device, encoder)
