@@ -69,9 +69,9 @@ def read_with(
     stored = any((run / name).exists() for run in runs for name in (LABELS, ANSWERS))
     data = gather(sources, target, mark, need_target and not stored)
     rows = np.flatnonzero(data.origins.isin([Origin.SUGGESTED, Origin.CORRECTED]))
-    entered = zip(data.keys(rows), data.y[rows], data.origins[rows], strict=True)
+    entered = zip(data.keys(rows), data.y.iloc[rows], data.origins.iloc[rows], strict=True)
     new = {key: Entry(spell(label), Origin(origin)) for key, label, origin in entered}
-    reading, before = Reading(data, new, new), data.origins.copy()
+    reading, before = Reading(data, new, new), data.origins.copy() if runs else data.origins
     for place, run in enumerate(reversed(runs)):
         store = LabelStore(run, str(data.y.name))
         entries = store.entries()
@@ -86,6 +86,6 @@ def read_with(
         if not learnt or not data.origins.equals(before):
             reading.task = reading.task or store.setting("task")
             reading.classes = reading.classes or store.setting("classes")
-    if recalled := int((data.origins.fillna("") != before.fillna("")).sum()):
+    if runs and (recalled := int((data.origins.fillna("") != before.fillna("")).sum())):
         log.info(f"{recalled:,} labels come from earlier answers.")
     return reading

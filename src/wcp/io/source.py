@@ -126,6 +126,8 @@ class Source:
 
     def answers(self, target: str, mark: Any) -> identity.Answers:
         """The labels that a person entered in a sheet, in predictions or in a sorted folder."""
+        if not self.own and self.origins is None:
+            return {}
         if self.is_sheet:
             self.target(target)  # or its answers would go unread
         labels, origins = self.labels(target, mark)
