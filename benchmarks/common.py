@@ -1,5 +1,7 @@
 """What the benchmarks share: where the data is, the published baseline, and table output."""
 
+import argparse
+import logging
 import os
 import platform
 import runpy
@@ -29,6 +31,18 @@ def print_hardware():
     device = torch.cuda.get_device_name() if torch.cuda.is_available() else platform.machine()
     vectors = torch.backends.cpu.get_cpu_capability()
     print(f"{device}, {vectors}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
+
+
+def asked_parts(description, *parts):
+    """Those of the `parts` that the command line names; by default all."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=list(named), help=", ".join(named))
+    logging.disable()
+    print_hardware()
+    for name in parser.parse_args().parts:
+        yield named[name]
+        print()
 
 
 def print_header(*columns):

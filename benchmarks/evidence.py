@@ -1,12 +1,9 @@
 """Is what a fit states true? Awkward pools, rounds of suggestions, certificates and novelty."""
 
-import argparse
-import logging
-
 import numpy as np
 import pandas as pd
 import torch
-from common import DATA, hide, print_hardware, print_header, print_row, spread
+from common import DATA, asked_parts, hide, print_header, print_row, spread
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
@@ -190,13 +187,5 @@ def numbers():
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (pools, draws, rounds, certificates, novelties, numbers)
-    }
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    logging.disable()
-    print_hardware()
-    for name in parser.parse_args().parts:
-        parts[name]()
-        print()
+    for part in asked_parts(__doc__, pools, draws, rounds, certificates, novelties, numbers):
+        part()

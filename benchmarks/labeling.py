@@ -1,8 +1,6 @@
 """`wcp label` with a simulated labeler: how quick it is, how few labels it needs, and kills."""
 
-import argparse
 import json
-import logging
 import os
 import re
 import signal
@@ -21,7 +19,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import numpy as np
 import pandas as pd
 import torch
-from common import print_hardware, print_header, print_row, synthetic_table, timed
+from common import asked_parts, print_header, print_row, synthetic_table, timed
 from sklearn.linear_model import LogisticRegression
 from tasks import for_peers, load
 
@@ -170,13 +168,7 @@ def kills(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (speed, labels, kills)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    logging.disable()
     warnings.simplefilter("ignore")
-    print_hardware()
-    for name in parser.parse_args().parts:
+    for part in asked_parts(__doc__, speed, labels, kills):
         with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch))
-        print()
+            part(Path(scratch))

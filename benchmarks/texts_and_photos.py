@@ -1,14 +1,12 @@
 """Class names, long texts, fine-tuning and small photos, at the estimator's defaults."""
 
-import argparse
-import logging
 import os
 import tempfile
 from unittest import mock
 
 import numpy as np
 import pandas as pd
-from common import DATA, hide, image_set, print_hardware, print_header, print_row, spread, timed
+from common import DATA, asked_parts, hide, image_set, print_header, print_row, spread, timed
 
 import wcp
 
@@ -84,11 +82,5 @@ def small_photos():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (names, long_texts, fine_tuning, small_photos)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
-    logging.disable()
-    print_hardware()
-    for name in parser.parse_args().parts:
-        parts[name]()
-        print()
+    for part in asked_parts(__doc__, names, long_texts, fine_tuning, small_photos):
+        part()

@@ -15,11 +15,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from wcp.common import InputError, limits, progress_bar
+from wcp.common import InputError, limits, log, progress_bar
 from wcp.common.options import AUDITED, CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
 from wcp.common.plugins import look_up
 from wcp.fitting import Lottery
-from wcp.fitting.certificate import Certificate
 from wcp.io.cells import spell
 from wcp.io.examples import Examples, as_examples, stacked, take
 from wcp.io.labels import as_labels, as_weights, is_unlabeled
@@ -256,12 +255,15 @@ class Estimator(BaseEstimator):
         weights = 1.0 if sample_weight is None else sample_weight
         return answers, codes, np.where(self.run_.target.given(codes), weights, 0)
 
-    def _certificate(self, X: Any, y: Any, precision: float) -> Certificate:
+    def _certified(self, X: Any, y: Any, precision: float) -> float:
         check_is_fitted(self)
         examples = as_examples(X)
         codes = self._codes(y, len(examples))
         rows = np.flatnonzero(self.run_.target.given(codes))
-        return self._applying(Run.certificate, take(examples, rows), codes[rows], precision)
+        found = self._applying(Run.certificate, take(examples, rows), codes[rows], precision)
+        if found.threshold == np.inf:
+            log.warning(found.shortfall(precision))
+        return found.threshold
 
     def _blank(self, y: Any, rows: int, wanted: int) -> np.ndarray:
         if not 1 <= wanted <= limits.SUGGESTIONS:

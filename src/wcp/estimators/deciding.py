@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from wcp.common import log
 from wcp.estimators.base import Estimator
 from wcp.run.model import Run
 from wcp.targets.listing import Listed
@@ -34,7 +33,4 @@ class Deciding(ClassifierMixin, Estimator):
         That holds with 90% confidence if the labeled rows of `X` were drawn at random, as `audit`
         does. It is infinite if they cannot support the promise, and a warning says why.
         """
-        found = self._certificate(X, y, precision)
-        if found.threshold == np.inf:
-            log.warning(found.shortfall(precision))
-        return found.threshold
+        return self._certified(X, y, precision)

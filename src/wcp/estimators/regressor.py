@@ -6,7 +6,6 @@ from typing import Any, cast
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from wcp.common import log
 from wcp.estimators.base import PARAMETERS, Estimator
 from wcp.run.model import Run
 from wcp.targets import Number
@@ -38,10 +37,7 @@ class WCPRegressor(RegressorMixin, Estimator):
         That holds with 90% confidence if the labeled rows of `X` were drawn at random, as `audit`
         does. It is infinite if they are too few, and a warning says so.
         """
-        found = self._certificate(X, y, precision)
-        if found.threshold == np.inf:
-            log.warning(found.shortfall(precision))
-        return found.threshold
+        return self._certified(X, y, precision)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R² on the rows that have a label."""

@@ -42,9 +42,8 @@ class KernelLearner(Learner):
     projection: Projection
 
     def fit(self, pool: Pool, visible: Tensor) -> Kernel:
-        (rows, labels, weights), target = pool.examples(visible), pool.target
-        wanted = target.slope * target.vectors(labels) + target.offset
-        return Kernel.fit(self.projection, rows, wanted, weights)
+        rows, labels, weights = pool.examples(visible)
+        return Kernel.fit(self.projection, rows, pool.target.wanted(labels), weights)
 
 
 def _gaussian(rows: Tensor, landmarks: Tensor) -> Tensor:

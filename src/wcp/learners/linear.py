@@ -36,10 +36,7 @@ class Linear(Fitted):
             if target.divergence == "kl":
                 model = LogisticRegression(tol=1e-3).fit(scaled, labels.numpy(), weights.numpy())
             else:
-                wanted, model = (
-                    target.slope * labels + target.offset,
-                    RidgeCV(np.logspace(-1, 4, 11)),
-                )
+                wanted, model = (target.wanted(labels), RidgeCV(np.logspace(-1, 4, 11)))
                 model.fit(scaled.astype(float), wanted.numpy(), weights.numpy())
         weight = torch.tensor(model.coef_).float().view(-1, len(scale)) / scale
         bias = torch.tensor(model.intercept_).float().view(-1)
@@ -91,6 +88,6 @@ class SpellingLearner(Learner):
     start: int  # of their features
 
     def fit(self, pool: Pool, visible: Tensor) -> Linear:
-        (rows, labels, weights), target = pool.examples(visible, 1500), pool.target
-        wanted = target.slope * target.vectors(labels) + target.offset
+        rows, labels, weights = pool.examples(visible, 1500)
+        wanted = pool.target.wanted(labels)
         return ridge(rows[:, self.start :], wanted, weights)[0].after(self.start)

@@ -45,7 +45,7 @@ class ProcessLearner(Learner):
     def fit(self, pool: Pool, visible: Tensor) -> Process:
         rows, labels, weights = pool.examples(visible, _MOST_LANDMARKS)
         target, projection = pool.target, self.metric.of(pool, visible)
-        wanted = (target.slope * target.vectors(labels) + target.offset).double()
+        wanted = target.wanted(labels).double()
         bias, points = wanted.mean(0), projection(rows).double()
         reach = torch.full(points.shape[1:], (2 * points.shape[1]) ** -0.5).double()
         form, noise = torch.tensor([1.0, 0, 0]).double(), torch.tensor(0.05)

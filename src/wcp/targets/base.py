@@ -93,6 +93,10 @@ class Target(ABC):
         """The answers that would be exactly right."""
         return labels
 
+    def wanted(self, labels: Tensor) -> Tensor:
+        """The scores that a least-squares fit aims at."""
+        return self.slope * self.vectors(labels) + self.offset
+
     def neutral(self, mean: Tensor) -> Tensor:
         """The scores whose answer is that `mean` of the vectors."""
         return mean

@@ -87,9 +87,7 @@ class Quick:
         if not known.any():
             raise InputError("No row has a label.")
         wanted = target.vectors(codes[known])
-        kernel = Kernel.fit(
-            self._projection, self._features[known], target.slope * wanted + target.offset
-        )
+        kernel = Kernel.fit(self._projection, self._features[known], target.wanted(codes[known]))
         scores = kernel(self._features)
         if task == "classes":
             sources = torch.zeros(len(given), wanted.shape[1]).index_put((known,), wanted)
