@@ -61,10 +61,11 @@ def spread(values, digits=1):
     return f"{statistics.fmean(values):.{digits}f}{deviation}"
 
 
-def standard_error(gaps):
+def standard_error(gaps, digits=1):
     """The mean of paired `gaps` ± its standard error."""
     gaps = [float(gap) for gap in gaps]
-    return f"{statistics.fmean(gaps):+.1f} ± {statistics.stdev(gaps) / len(gaps) ** 0.5:.1f}"
+    error = statistics.stdev(gaps) / len(gaps) ** 0.5
+    return f"{statistics.fmean(gaps):+.{digits}f} ± {error:.{digits}f}"
 
 
 def timed(work):

@@ -5,6 +5,7 @@ import json
 import statistics
 import tempfile
 from dataclasses import replace
+from functools import partial
 
 import torch
 from common import (
@@ -23,7 +24,7 @@ from common import (
 from wcp import Method
 from wcp.modalities import defaults
 from wcp.modalities.augment import ImageViews
-from wcp.networks.convnet import channels_last, convnet
+from wcp.networks.convnet import channels_last, whitened_convnet
 from wcp.reproduce import papers
 from wcp.reproduce.networks import cnn13, layers_at
 from wcp.training.batches import TrainingSet
@@ -75,8 +76,9 @@ def step_speed(runtime, rounds):
 
 
 def overhead(runtime):
+    recipe = replace(defaults.pixels(grey=False, on_gpu=False), warm_start_epochs=0)
     trainer = cifar_trainer(
-        convnet(3, 32, 10, defaults.convnet_width(3, False)), defaults.PIXELS, runtime
+        whitened_convnet(channels=3, side=32, classes=10, width=32, mirrors=True), recipe, runtime
     )
     batch = trainer.batches.at(0, 0.5)
     steps, passes = take_turns([trainer.step, lambda: trainer.passes(batch)], 60, warm_up=5)
@@ -103,30 +105,42 @@ def accuracy(name, labels, budget, title, *options, seeds=1, processes=1):
     )
 
 
-SCRATCH = "--flip", "--encoder", "none"
-ALONE = "--no-safeguard", "--method"
+def cifar(budget, method=None, seeds=1):
+    options = ["--flip", "--encoder", "none"]
+    if method is not None:
+        options += ["--no-safeguard", "--method", method]
+    accuracy("cifar10", 4000, f"--time {budget}", method or "the default", *options, seeds=seeds)
+
+
+def ranks():
+    for count in (1, 2):
+        title = f"{count} process(es)"
+        accuracy("mnist", 100, "--steps 500", title, "--no-safeguard", seeds=2, processes=count)
+
+
+def wcp_share(budget):
+    """The default for photos goes without WCP; this gives it the share that grey images get."""
+    options = "--flip", "--encoder", "none", "--set", "share=0.125"
+    accuracy("cifar10", 4000, f"--time {budget}", "with WCP", *options)
+
+
 CPU_ROWS = {
     "overhead": lambda: overhead(Runtime.pick()),
-    "ranks": lambda: [
-        accuracy(
-            "mnist", 100, "--steps 500", f"{n} process(es)", "--no-safeguard", seeds=2, processes=n
-        )
-        for n in (1, 2)
-    ],
-    "mnist": lambda: accuracy("mnist", 100, "--time 3m", "the default", seeds=3),
-    "cifar": lambda: accuracy("cifar10", 4000, "--time 10m", "the default", *SCRATCH),
-    "cifar-labels": lambda: accuracy(
-        "cifar10", 4000, "--time 10m", "labels only", "--flip", *ALONE, "supervised"
-    ),
+    "ranks": ranks,
+    "mnist": lambda: accuracy("mnist", 100, "--time 1m", "the default", seeds=3),
+    "1m": lambda: cifar("1m", seeds=3),
+    "1m-labels": lambda: cifar("1m", "supervised", seeds=3),
+    "10m": lambda: cifar("10m"),
+    "10m-labels": lambda: cifar("10m", "supervised"),
+    "10m-wcp": lambda: wcp_share("10m"),
+    "150m": lambda: cifar("150m"),
 }
 GPU_ROWS = {
     "step": lambda: step_speed(Runtime.pick(), 50),
-    "2m": lambda: accuracy("cifar10", 4000, "--time 2m", "the default", *SCRATCH),
-    "8m": lambda: accuracy("cifar10", 4000, "--time 8m", "the default", *SCRATCH),
-    **{
-        name: lambda name=name: accuracy("cifar10", 4000, "--time 2m", name, "--flip", *ALONE, name)
-        for name in ("supervised", "fixmatch", "softmatch", "wcp_match")
-    },
+    "2m": lambda: cifar("2m"),
+    "8m": lambda: cifar("8m"),
+    "2m-wcp": lambda: wcp_share("2m"),
+    **{name: partial(cifar, "2m", name) for name in ("supervised", "fixmatch", "softmatch")},
 }
 
 if __name__ == "__main__":

@@ -23,6 +23,14 @@ def small_mlp(norm=False, dropout=0.0, sizes=(5, 8, 6, 3), activation=nn.Tanh):
     return nn.Sequential(*layers, nn.Linear(*sizes[-2:]))
 
 
+def small_convnet(width=4, norm=True):
+    """For inputs of shape (2, 6, 6), and three classes."""
+    layers = []
+    for before, after in pairwise((2, width, width)):
+        layers += [nn.Conv2d(before, after, 3), *[nn.BatchNorm2d(after)] * norm, nn.Tanh()]
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4 * width, 3))
+
+
 def free_port():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))

@@ -108,7 +108,7 @@ def test_image_arrays(layout, tmp_path):
     images, truth = stripes(60)
     X = layout(images)
     model = quick().fit(X, np.where(np.arange(60) < 10, truth, -1))
-    assert model.run_.designs["network"]["kind"] == "convnet"
+    assert model.run_.designs["network"]["kind"] == "whitened_convnet"
     model.save(tmp_path)
     assert wcp.load(tmp_path).score(X, truth) > 0.9
 

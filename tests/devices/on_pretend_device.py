@@ -26,7 +26,7 @@ def plain_mode(on=True):
 
 @pytest.fixture(autouse=True)
 def _card(monkeypatch):
-    monkeypatch.setattr(defaults, "convnet_width", lambda _, on_gpu: 8 if on_gpu else 4)
+    monkeypatch.setattr(defaults, "convnet_width", lambda on_gpu, **_: 8 if on_gpu else 4)
     monkeypatch.setattr(torch, "inference_mode", plain_mode)
     pretend.backend.seeded.clear()
     # Autograd has no thread for the second card of a backend that is written in Python.

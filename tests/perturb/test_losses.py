@@ -1,7 +1,10 @@
+import copy
+from types import SimpleNamespace
+
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import kl, perturbed_output, small_mlp
+from helpers import kl, perturbed_output, small_convnet, small_mlp
 from hypothesis import given, strategies as st
 from torch import nn
 
@@ -189,3 +192,59 @@ def test_harm_that_means_nothing_is_refused():
         VATLoss(Relative(0.1, harm=0))
     with pytest.raises(ValueError, match="does not measure"):
         AdversarialLoss(Relative(0.1, harm=0.1))
+
+
+@given(st.lists(st.integers(-5, 9), min_size=1, max_size=60), st.integers(0, 40))
+def test_a_mask_with_a_budget_drops_the_highest_scores_that_fit_it(values, budget):
+    scores = torch.tensor(values).float()
+    dropped = scores[keep_mask(scores, 0.5, torch.tensor(budget + 0.5)) == 0]
+    expected = sorted(values, reverse=True)[: len(values) // 2]
+    while sum(max(0, value) for value in expected) > budget:
+        expected.pop()
+    assert sorted(dropped.tolist(), reverse=True) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "terms"),
+    [
+        ({}, ["divergence", "entropy", "balance"]),
+        ({"epsilon": 0.5, "balance": 1}, ["divergence", "entropy", "balance"]),
+        ({"entropy": 0.5, "balance": 1, "steer": True}, ["divergence", "entropy", "balance"]),
+        ({"divergence": "squared"}, ["bend"]),
+    ],
+)
+def test_the_metrics_add_up_to_the_loss_and_give_the_sizes_that_were_used(settings, terms):
+    model, x, loss = small_convnet(width=8), torch.randn(16, 2, 6, 6), WCPLoss(**settings)
+    assert loss.metrics == {}
+    worst = loss.perturbation(model, x)
+    value = loss(model, x).item()
+    metrics = loss.metrics
+    assert value == metrics["loss"]
+    assert value == pytest.approx(metrics["weight"] * sum(metrics[name] for name in terms))
+    assert metrics["epsilon"] == pytest.approx(worst.inputs[0].norm().item())
+    moved = sum(step.square().sum().item() for step in worst.weights.values()) ** 0.5
+    assert metrics["weight_epsilon"] == pytest.approx(moved, rel=1e-5)
+    dropped = sum((keep == 0).float().mean().item() for keep in worst.keep.values())
+    assert metrics["drop_ratio"] == pytest.approx(dropped, abs=1e-6)
+
+
+@pytest.mark.parametrize("make", [WCPLoss, VATLoss])
+@pytest.mark.parametrize(
+    ("problem_type", "divergence"),
+    [
+        (None, "kl"),
+        ("single_label_classification", "kl"),
+        ("multi_label_classification", "bernoulli"),
+        ("regression", "squared"),
+    ],
+)
+def test_the_divergence_follows_the_problem_type_unless_it_is_named(make, problem_type, divergence):
+    def value(model, **settings):
+        torch.manual_seed(1)
+        return make(**settings)(model, x)
+
+    plain, x = small_mlp(), torch.randn(9, 5)
+    configured = copy.deepcopy(plain)
+    configured.config = SimpleNamespace(problem_type=problem_type)
+    assert value(configured) == value(plain, divergence=divergence)
+    assert value(configured, divergence="kl") == value(plain)

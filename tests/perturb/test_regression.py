@@ -3,7 +3,7 @@ import torch
 from helpers import small_mlp
 
 from wcp import VATLoss, WCPLoss
-from wcp.perturb.losses import BEND_WEIGHT
+from wcp.perturb.bends import BEND_WEIGHT
 
 
 @pytest.mark.parametrize("make", [VATLoss, WCPLoss])

@@ -7,8 +7,10 @@ import itertools
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import call_with, kl, mask_hessian, small_mlp
+from helpers import call_with, kl, mask_hessian, perturbed_output, small_mlp
+from torch import nn
 from torch.autograd.functional import hessian
+from torch.distributions import Categorical
 
 from wcp import PowerSearch, SpectralMask, VATLoss, WCPLoss
 from wcp.perturb.spectral import Dual
@@ -69,13 +71,31 @@ def test_the_input_product_holds_under_batch_statistics_and_dropout():
         torch.manual_seed(1)
         return model(inputs)
 
-    def found(steps):
+    def found(search):
         torch.manual_seed(1)
-        return VATLoss(1.0, search=PowerSearch(steps)).perturbation(model, x).inputs
+        return VATLoss(1.0, search=search).perturbation(model, x).inputs
 
     clean = run(x).detach()
-    _, product = torch.autograd.functional.vhp(lambda r: kl(clean, run(x + r)), 0 * x, found(0))
-    assert alignment(found(1), F.normalize(product)) > 0.999
+    noise = found("random")
+    _, product = torch.autograd.functional.vhp(lambda r: kl(clean, run(x + r)), 0 * x, noise)
+    assert F.cosine_similarity(found("power"), product).abs().min() > 0.999
+
+
+@pytest.mark.parametrize("entropy", [0, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_power_iteration_takes_the_side_of_the_decision_boundary(entropy, seed):
+    torch.manual_seed(seed)
+    model, x = nn.Linear(5, 2).double(), 3 * torch.randn(40, 5).double()
+    clean = model(x).detach()
+    step = VATLoss(0.01, entropy=entropy, search="power").perturbation(model, x).inputs
+    for row in range(len(x)):
+        ahead, behind = (model(x + sign * step)[[row]] for sign in (1, -1))
+        assert kl(clean[[row]], ahead) > kl(clean[[row]], behind)
+
+    loss = WCPLoss(0, weight_epsilon=1e-3, drop_ratio=0, entropy=entropy, search="power")
+    worst = loss.perturbation(model, x)
+    ahead, behind = (perturbed_output(model, x, worst.scaled(sign)) for sign in (1, -1))
+    assert Categorical(logits=ahead).entropy().mean() > Categorical(logits=behind).entropy().mean()
 
 
 def small_problem(norm, seed):

@@ -9,12 +9,13 @@ import pytest
 import safetensors.torch
 import torch
 import torch.nn.functional as F
-from helpers import kl, small_mlp
+from helpers import kl, perturbed_output, small_convnet, small_mlp
 from hypothesis import given, strategies as st
 from sklearn.datasets import load_digits
 from torch import nn
 
 from wcp import Relative, VATLoss, WCPLoss
+from wcp.perturb import Perturbation, Search
 from wcp.perturb.steering import State
 
 both_losses = pytest.mark.parametrize("make", [WCPLoss, VATLoss])
@@ -85,7 +86,7 @@ def test_the_gradient_is_that_of_the_documented_formula():
     batch = moved.softmax(1).mean(0)
     mix = recent + (batch - batch.detach())
     entropy = torch.distributions.Categorical(logits=moved).entropy().mean()
-    weight = 0.1 * state.confidence**3 / (1 + (state.experience / 300) ** 2)
+    weight = 0.1 * state.confidence**3 / (1 + (state.experience / 200) ** 2)
     plain = weight * (kl(clean, moved) + 0.2 * entropy + 0.5 * anchor @ (anchor / mix).log())
     assert state.confidence > 0.3
     torch.testing.assert_close(ours, plain)
@@ -232,3 +233,43 @@ def test_the_loss_and_its_state_stay_sound(seed, shape, family, gain, autocast):
     state = state_of(loss, family[1] if family[0] == "kl" else 2)
     assert state.calls == 4
     torch.testing.assert_close(state.anchor.sum(1), torch.ones(len(state.anchor)))
+
+
+def test_only_a_convnet_has_its_weights_and_connections_perturbed():
+    images = torch.randn(16, 2, 6, 6)
+    worst = WCPLoss().perturbation(small_convnet(width=16), images)
+    assert list(worst.weights) == ["0.weight", "3.weight", "7.weight"]
+    assert list(worst.keep) == ["3.weight"]
+    assert 0.99 <= worst.keep["3.weight"].mean() < 1
+    for inputs_alone in (
+        VATLoss().perturbation(small_convnet(), images),
+        WCPLoss().perturbation(small_mlp(), torch.randn(16, 5)),
+    ):
+        assert not inputs_alone.weights
+        assert not inputs_alone.keep
+
+
+def test_a_brittle_convnet_loses_fewer_connections_unless_a_ratio_is_named():
+    def dropped(gain, **settings):
+        torch.manual_seed(0)
+        model, images = small_convnet(width=32, norm=False), torch.randn(16, 2, 6, 6)
+        model[-1].weight.data *= gain
+        worst = WCPLoss(**settings).perturbation(model, images)
+        masked = perturbed_output(model, images, Perturbation(keep=worst.keep))
+        return int((worst.keep["2.weight"] == 0).sum()), kl(model(images), masked)
+
+    assert dropped(gain=1)[0] == 92
+    count, harm = dropped(gain=100)
+    assert 0 < count < 46
+    assert 0.5 < harm / (0.03 * math.log(3)) < 10
+    assert dropped(gain=100, drop_ratio=0.01)[0] == 92
+
+
+def test_a_change_of_the_weights_that_batchnorm_undoes_is_no_harm():
+    class Doubling(Search):
+        def forward(self, clean):
+            return Perturbation(weights={"0.weight": clean.call.weights.matrices["0.weight"]})
+
+    model, x = sure_model(norm=True), batches(1)[0]
+    loss = WCPLoss(0, weight_epsilon=1.0, search=Doubling(), steer=True)
+    assert loss.per_example(model, x).max() < 1e-5

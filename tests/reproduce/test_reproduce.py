@@ -6,10 +6,15 @@ import numpy as np
 import pytest
 import torch
 from helpers import stripes, write_shards
+from sklearn.datasets import load_digits
 
 from wcp.reproduce import protocol
 from wcp.reproduce.figures import SIGMOID_POINTS, sigmoid_wcp
+from wcp.reproduce.papers import vat_mnist
 from wcp.reproduce.tables import TABLES
+from wcp.training.batches import TrainingSet
+from wcp.training.loop import Trainer
+from wcp.training.runtime import Runtime
 
 TINY = "--steps", 2, "--labels", 10, "--out", "out"
 
@@ -64,6 +69,43 @@ def test_the_protocol(wcp, shards, monkeypatch):
 
     monkeypatch.setattr(protocol.Cell, "_run", None)
     assert "finished already" in wcp(*command, "--seeds", 2, "--method", "wcp").err
+
+
+def test_a_cut_down_run_is_narrower_and_says_so(wcp, shards, monkeypatch):
+    trainer, made = protocol.Job.trainer, []
+
+    def noted(*arguments):
+        made.append(trainer(*arguments))
+        return made[-1]
+
+    monkeypatch.setattr(protocol.Job, "trainer", noted)
+    monkeypatch.setattr("wcp.training.runtime.cpu_has_bfloat16", lambda: True)
+    command = "reproduce", "table3", "--data", shards, "--seeds", 1, "--row", "Additive", *TINY
+    shown = " ".join(wcp(*command, "--width", 1 / 16, "--bfloat16").out.split())
+    assert "0.0625 of the network's width; bfloat16 in place of float32; schedules" in shown
+    assert list(measured("table3")) == ["Additive"]
+    assert made[-1].model.conv1_1.out_channels == 8
+    assert made[-1].runtime.bfloat16
+    assert made[-1].method.loss.weight_epsilon == 2
+    assert "finished already" not in wcp(*command, "--width", 1 / 32, "--bfloat16").err
+
+
+def test_the_papers_vat_beats_the_labels_alone_and_goes_on_doing_so():
+    x, y = map(torch.tensor, load_digits(return_X_y=True))
+    data = TrainingSet(x.float() / 16, y, [torch.arange(30)], torch.full((10,), 0.1))
+
+    def errors(method):
+        torch.manual_seed(0)
+        setup = vat_mnist(method, "paper", 100).scheduled(steps=500, drops=1)
+        model = setup.network((64,), 10, 0.05)
+        trainer = Trainer(model, data, setup.recipe, Runtime(torch.device("cpu"), False), 0)
+        for until in (0.3, 1):
+            trainer.run(until=until)
+            yield (trainer.result()(data.inputs).argmax(1) != y).float().mean()
+
+    (_, alone), (early, final) = errors("supervised"), errors("vat")
+    assert final < 0.5 * alone
+    assert final <= early
 
 
 def test_selection_never_sees_the_test_set(shards):

@@ -7,25 +7,27 @@ from hypothesis import given, strategies as st
 from torch import nn
 
 from wcp import InputError, TrainingError
+from wcp.learners.job import Job
 from wcp.modalities.augment import ImageViews
-from wcp.networks.convnet import convnet
+from wcp.networks.convnet import whitened_convnet
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer
+from wcp.training.muon import Muon
 from wcp.training.recipe import Recipe, Schedule
 from wcp.training.runtime import Runtime
 
 CPU = Runtime(torch.device("cpu"), False)
 
 
-def make_trainer(method="wcp", runtime=CPU, **settings):
+def make_trainer(method="wcp", runtime=CPU, warm_start=2, **settings):
     images, truth = map(torch.tensor, stripes(40, side=8))
     data = TrainingSet(images, truth, [torch.arange(8)], torch.full((2,), 0.5), ImageViews(1, True))
-    recipe = Recipe(Schedule(8, 0.01, decay_beta1=0.5, averaged=0.5), 8, 16, method).using(
-        **settings
-    )
+    schedule = Schedule(8, 0.01, decay_beta1=0.5, averaged=0.5, muon=True)
+    recipe = Recipe(schedule, 8, 16, method, warm_start_epochs=warm_start).using(**settings)
     torch.manual_seed(0)
-    return Trainer(nn.Sequential(convnet(3, 8, 2, 4), nn.Dropout(0.1)), data, recipe, runtime, 0)
+    network = whitened_convnet(channels=3, side=8, classes=2, width=4, mirrors=True)
+    return Trainer(nn.Sequential(network, nn.Dropout(0.1)), data, recipe, runtime, 0)
 
 
 def assert_same(first, second, **tolerances):
@@ -147,3 +149,46 @@ def test_batches_visit_rows_evenly_and_only_seen_labels(rows, batch, seed):
     assert visits.max() - visits.min() <= 1
     assert all(b.inputs.max() < 2 for b in drawn)
     torch.testing.assert_close(drawn[0].targets.mean(0), data.class_prior)
+
+
+@pytest.mark.parametrize("shape", [(8, 4, 3, 3), (40, 6, 1, 1)])
+@pytest.mark.parametrize("bfloat16", [False, True])
+def test_muon_takes_the_steps_of_torchs_own(shape, bfloat16):
+    kernel = torch.randn(shape).contiguous(memory_format=torch.channels_last)
+    start, matrix = kernel.flatten(1).clone(), kernel.flatten(1).clone()
+    ours = Muon([kernel], bfloat16)
+    theirs = torch.optim.Muon(
+        [matrix], lr=0.1, weight_decay=0.2, momentum=0.9, ns_steps=3, adjust_lr_fn="match_rms_adamw"
+    )
+    for gradient in torch.randn(5, *shape):
+        kernel.grad, matrix.grad = gradient.clone(), gradient.flatten(1)
+        ours.step(rate=0.1, weight_decay=0.2)
+        theirs.step()
+    assert (kernel.flatten(1) - matrix).norm() < 0.03 * (matrix - start).norm()
+
+
+@pytest.mark.parametrize(("epochs", "warm"), [(0, 0), (3, 3), (100, 6)])
+def test_a_warm_start_leaves_the_method_a_whole_schedule_of_its_own(epochs, warm):
+    trainer, seen = make_trainer("vat", warm_start=epochs), []
+    trainer.method.register_forward_hook(lambda _, args, __: seen.append(args[1].progress.item()))
+    trainer.run()
+    assert seen == pytest.approx([step / (8 - warm) for step in range(8 - warm)])
+
+
+@pytest.mark.parametrize("seconds", [2, 10, 1000])
+def test_a_time_budget_counts_the_warm_starts_cheaper_steps(seconds, monkeypatch):
+    trainer = make_trainer(warm_start=500)
+    monkeypatch.setattr(trainer, "_timed", lambda number, _: 0.01 if number == 0 else 0.04)
+    monkeypatch.setattr("time.monotonic", lambda: 0.0)
+    steps = trainer.steps_until(deadline=2 * seconds, share=0.5, timed_for=1)
+    trainer.recipe = trainer.recipe.lasting(steps)
+    cost = 0.01 * trainer.warm_start_steps + 0.04 * (steps - trainer.warm_start_steps)
+    assert cost == pytest.approx(seconds, abs=0.05)
+
+
+def test_a_checkpoint_of_another_network_starts_again(tmp_path, caplog):
+    job, old = Job(CPU, 0, checkpoints=Checkpoints(tmp_path, {})), make_trainer()
+    job.finish("stage", job.trainer("stage", old.model, old.data, old.recipe))
+    assert job.trainer("stage", old.model, old.data, old.recipe).done == 8
+    assert job.trainer("stage", nn.Sequential(old.model), old.data, old.recipe).done == 0
+    assert "of another network" in caplog.text

@@ -87,7 +87,9 @@ def train(
     from wcp.io.reading import apart, read_with
     from wcp.labeling.tasks import estimator_for, only_some
     from wcp.training import ranks
+    from wcp.training.memory import keep_freed_memory
 
+    keep_freed_memory()
     mark = None if unlabeled == "blank" else unlabeled
     (paths, runs), listed = apart(data), read_classes(classes, encoding) if classes else None
     sources = open_sources(paths, "train", encoding, sheet)

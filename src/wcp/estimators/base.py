@@ -222,7 +222,9 @@ class Estimator(BaseEstimator):
         chosen = {"search": self.search, "mask": self.mask, **(self.settings or {})}
         job = Job(Runtime.pick(self.device, self.compile), self._seed(), self.method, self.steps)
         job.settings = {name: value for name, value in chosen.items() if value is not None}
-        job.deadline = None if self.time is None else monotonic() + seconds_in(self.time)
+        if self.time is not None:
+            job.seconds = seconds_in(self.time)
+            job.deadline = monotonic() + job.seconds
         job.flip = self.flip
         return replace(job, safeguard=self.safeguard, model=self.model, learners=self.learners)
 

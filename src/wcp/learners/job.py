@@ -12,7 +12,7 @@ from torch import nn
 from wcp.common import log
 from wcp.fitting import Learner
 from wcp.networks import OwnModel
-from wcp.perturb.losses import DROP_RATIO
+from wcp.perturb.losses import PLAIN_SIZES
 from wcp.targets import Target
 from wcp.training import ranks
 from wcp.training.batches import TrainingSet
@@ -36,6 +36,7 @@ class Job:
     method: str | None = None
     steps: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    seconds: float | None = None  # the whole budget
     deadline: float | None = None  # on the clock of time.monotonic
     safeguard: bool = True
     flip: bool = False
@@ -55,11 +56,13 @@ class Job:
     def recipe(self, default: Recipe, target: Target) -> Recipe:
         """`default` with the user's method, settings and steps."""
         if target.divergence != "kl":  # the defaults' settings are for classes
-            default = replace(default, method="wcp", settings={})
+            # A strong view could change a number, or cut out what a tag is for.
+            default = replace(default, method="wcp", settings={}, labeled_view="weak")
         recipe = default.using(self.method, **deepcopy(self.settings))
         if "mask" in self.settings and recipe.method_settings.get("drop_ratio") == 0:
             # Naming a mask asks for DropConnect, even where the recipe does without.
-            recipe = recipe.using(drop_ratio=self.settings.get("drop_ratio", DROP_RATIO))
+            ratio = self.settings.get("drop_ratio", PLAIN_SIZES.drop_ratio)
+            recipe = recipe.using(drop_ratio=ratio)
         return recipe.lasting(self.steps or default.schedule.steps)
 
     def trainer(
@@ -74,15 +77,18 @@ class Job:
         if state is not None and state["notes"].get("folds") != self.folds:
             log.warning(f"The checkpoint of {stage} held out other labels, so it starts again.")
             state = None
+        if state is not None and state["model"].keys() != model.state_dict().keys():
+            log.warning(f"The checkpoint of {stage} is of another network, so it starts again.")
+            state = None
         if state is not None:
             recipe = recipe.lasting(state["notes"]["steps"])
         elif self.deadline is not None:
             budget = ranks.agreed((self.deadline - time.monotonic()) * share)
             likely = recipe.lasting(max(1000, round(budget * _GPU_STEPS_PER_SECOND)))
             trial = Trainer(deepcopy(model), data, deepcopy(likely), self.runtime, self.seed)
-            each = trial.seconds_per_step(max(0.1, budget * _TIMING_SHARE))
-            left = (self.deadline - time.monotonic()) * share * (1 - _SPARE_SHARE)
-            recipe = recipe.lasting(ranks.agreed(max(1, int(left / each))))
+            timed_for = max(0.1, budget * _TIMING_SHARE)
+            steps = trial.steps_until(self.deadline, share * (1 - _SPARE_SHARE), timed_for)
+            recipe = recipe.lasting(steps)
         trainer = Trainer(model, data, recipe, self.runtime, self.seed)
         trainer.notes |= {"steps": trainer.steps, "folds": self.folds, "on_gpu": self.sized_for_gpu}
         if state is not None:

@@ -38,7 +38,9 @@ _BESIDE_TREES = 0.3  # the network's expected share of the blend, where it is on
 
 
 def lineup_for(pool: Pool, modality: Modality, job: Job, named: Named | None = None) -> Lineup:
-    design = {"kind": "own"} if job.model is not None else modality.network(job.sized_for_gpu)
+    design = modality.network(job.sized_for_gpu, job.seconds)
+    if job.model is not None:
+        design = {"kind": "own"}
     lineup = _single(pool, modality, job, design) if design else _many(pool, modality, job, named)
     for learner in job.learners:
         if learner.name in (NETWORK, *lineup.scouts, *(known.name for known in LEARNERS)):
@@ -114,8 +116,9 @@ def _single(pool: Pool, modality: Modality, job: Job, design: dict) -> Lineup:
 def plan(pool: Pool, modality: Modality, job: Job, design: dict) -> tuple[dict[str, Any], Recipe]:
     """The whole design of one costly network, and how to train it."""
     shape, target = pool.view(pool.inputs[:1], "plain").shape[1:], pool.target
-    design = design | {"shape": shape, **outputs_for(target)}
-    recipe = job.recipe(modality.recipe(len(pool.inputs), job.sized_for_gpu), target)
+    design = design | {"shape": shape, "mirrors": job.flip, **outputs_for(target)}
+    default = modality.recipe(len(pool.inputs), job.sized_for_gpu, own_model=job.model is not None)
+    recipe = job.recipe(default, target)
     # Bad settings should fail now, not after the labels-only model has trained.
     task = Task(nn.Identity(), 0, pool.given_mix, target.divergence)
     make_method(recipe.method, task, recipe.method_settings)

@@ -54,10 +54,13 @@ class Method(nn.Module):
     def forward(self, model: nn.Module, batch: Batch) -> Tensor:
         # The regulariser comes first so that its passes are over before this graph is built.
         penalty = self.weight * self.ramped(batch.progress) * self.regularizer(model, batch)
+        return penalty + self.labeled_loss(model, batch)
+
+    def labeled_loss(self, model: nn.Module, batch: Batch) -> Tensor:
         outputs = model(batch.inputs).float()
         if batch.weights is None:
-            return penalty + F.cross_entropy(outputs, batch.targets)
-        return penalty + (batch.weights * self._supervised(outputs, batch.targets).mean(1)).mean()
+            return F.cross_entropy(outputs, batch.targets)
+        return (batch.weights * self._supervised(outputs, batch.targets).mean(1)).mean()
 
     def regularizer(self, model: nn.Module, batch: Batch) -> Tensor:
         raise NotImplementedError

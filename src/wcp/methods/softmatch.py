@@ -26,10 +26,18 @@ class SoftMatch(FixMatch):
         self.register_buffer("moments", torch.tensor([1 / task.classes, 1.0]))
 
     def pseudo_labels(self, predictions: Tensor) -> tuple[Tensor, Tensor]:
+        return predictions.argmax(1), self.trust(self.aligned(predictions))
+
+    def aligned(self, predictions: Tensor) -> Tensor:
+        """Shift the predictions from their recent class mix towards the prior."""
         self.predicted_mix.lerp_(predictions.mean(0), 1 - self.decay)
         aligned = predictions * self.class_prior / self.predicted_mix.clamp_min(1e-6)
-        confidence = (aligned / aligned.sum(1, keepdim=True)).amax(1)
+        return aligned / aligned.sum(1, keepdim=True)
+
+    def trust(self, aligned: Tensor) -> Tensor:
+        """Weigh each prediction by how far its confidence falls short of the recent mean."""
+        confidence = aligned.amax(1)
         seen = torch.stack([confidence.mean(), confidence.var(correction=0)])
         mean, variance = self.moments.lerp_(seen, 1 - self.decay)
         shortfall = (confidence - mean).clamp_max(0) * self.sigmas
-        return predictions.argmax(1), (-shortfall.square() / (2 * variance + 1e-12)).exp()
+        return (-shortfall.square() / (2 * variance + 1e-12)).exp()

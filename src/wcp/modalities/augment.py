@@ -15,20 +15,25 @@ class ImageViews:
     """Stored images, [image, row, column, channel], to model inputs.
 
     Bytes become floats between 0 and 1. The weak view shifts by up to `shift` pixels, and mirrors
-    if `flip`. The strong view also warps, recolours and cuts a square out.
+    if `flip`. The strong view also recolours and cuts a square out; if it `warps`, it turns,
+    zooms and shears as well.
     """
 
     shift: int = 0
     flip: bool = False
+    warps: bool = True
 
     def __call__(self, images: Tensor, kind: str) -> Tensor:
-        if kind == "weak" and (self.shift or self.flip):
+        warped = kind == "strong" and self.warps
+        if kind != "plain" and not warped and (self.shift or self.flip):
             images = self._shifted(images)
         images = images.permute(0, 3, 1, 2)
         if images.dtype == torch.uint8:
             images = images.float().div_(255)
+        if warped:
+            images = self._warped(images)
         if kind == "strong":
-            images = _cut_out(_recoloured(self._warped(images)))
+            images = _cut_out(_recoloured(images))
         return images.contiguous(memory_format=image_layout(images.device))
 
     def _shifted(self, images: Tensor) -> Tensor:

@@ -161,11 +161,11 @@ class Modality:
         """The function from stored inputs to a model's, plain or augmented."""
         return noisy_rows
 
-    def network(self, on_gpu: bool) -> dict[str, Any] | None:
+    def network(self, on_gpu: bool, seconds: float | None) -> dict[str, Any] | None:
         """The design of its one network, or None for a committee on vectors."""
         return None
 
-    def recipe(self, rows: int, on_gpu: bool) -> Recipe:
+    def recipe(self, rows: int, on_gpu: bool, own_model: bool) -> Recipe:
         """How to train one network."""
         return defaults.scaled(defaults.OWN_MODEL, rows)
 

@@ -31,7 +31,8 @@ VECTORS = Recipe(
 # Images from scratch. Up to this side they are taken for benchmark-like thumbnails, not photos.
 THUMBNAIL_SIDE = 64
 
-PIXELS = Recipe(
+# This suits any network, so it is what a user's own gets.
+_PIXELS = Recipe(
     Schedule(steps=3000, rate=0.004, warm_up=0.03, decay_from=0.4, weight_decay=0.1, averaged=0.02),
     labeled_batch=64,
     unlabeled_batch=96,
@@ -46,7 +47,15 @@ PIXELS = Recipe(
     },
 )
 
-PIXELS_ON_GPU = replace(PIXELS, labeled_batch=128, unlabeled_batch=512).lasting(20_000)
+# The built-in convnet normalises after every layer, so it bears Muon at a high rate.
+_CONVNET = replace(
+    _PIXELS,
+    schedule=replace(_PIXELS.schedule, rate=0.02, weight_decay=0.15, muon=True),
+    unlabeled_batch=128,
+    labeled_view="strong",
+    # Until the labels have been learnt well, a step on them is worth more than one on guesses.
+    warm_start_epochs=60,
+)
 
 # A user's own module on vectors, with no augmentation to lean on.
 OWN_MODEL = Recipe(
@@ -69,6 +78,17 @@ ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # The unlabeled rows that a fit encodes. More gain little, at a high price.
 MOST_ENCODED = {"text": 30_000, "image": 4_000}
+
+
+def pixels(*, grey: bool, on_gpu: bool, own_model: bool = False) -> Recipe:
+    """Choose the recipe for images that are learnt from scratch."""
+    recipe = _PIXELS if own_model else _CONVNET
+    if not grey:
+        # On photos, the steps that WCP costs are worth more than what it adds.
+        recipe = recipe.using(share=0.0)
+    if on_gpu:
+        recipe = replace(recipe, labeled_batch=128, unlabeled_batch=512).lasting(20_000)
+    return recipe
 
 
 def committee(rows: int, narrow: bool, outputs: int) -> tuple[Recipe, tuple[int, ...]]:
@@ -97,6 +117,12 @@ def rows_for(steps: int) -> int:
     return max(2000, 100 * steps)
 
 
-def convnet_width(channels: int, on_gpu: bool) -> int:
-    """Colour images need more filters than grey ones, and a GPU has time for many more."""
-    return (128 if on_gpu else 32) // (1 if channels > 1 else 2)
+def convnet_width(*, grey: bool, on_gpu: bool, seconds: float | None = None) -> int:
+    """Choose the filters of the first layer. Grey images need half as many as colour ones.
+
+    The best number of weights grows as the root of the arithmetic (Hoffmann et al., 2022), so the
+    width grows as the fourth root of a time budget, from 32 at one minute to what a GPU gets.
+    """
+    minutes = max(1.0, (seconds or 0) / 60)
+    width = 128 if on_gpu else min(128, 16 * int(2 * minutes**0.25))
+    return width // 2 if grey else width

@@ -31,11 +31,11 @@ class _FineTuned(Modality):
         shape = encoder.shape if isinstance(encoder, ImageEncoder) else ()
         return cls.of(request, request.alone(name, request.encoders[cls.kind]), shape)
 
-    def network(self, on_gpu: bool) -> dict[str, Any]:
+    def network(self, on_gpu: bool, seconds: float | None) -> dict[str, Any]:
         assert self.columns[0].encoder is not None
         return {"kind": "finetuned", "encoder": asdict(self.columns[0].encoder)}
 
-    def recipe(self, rows: int, on_gpu: bool) -> Recipe:
+    def recipe(self, rows: int, on_gpu: bool, own_model: bool) -> Recipe:
         return defaults.FINETUNE
 
 

@@ -44,12 +44,17 @@ class Pixels(Modality):
         yield Port.of_pixels(self.columns[0], self.shape, self.framing)
 
     def view(self, flip: bool = False) -> View:
-        return ImageViews(shift=round(min(self.shape[:2]) / 12), flip=flip)
+        return ImageViews(shift=round(min(self.shape[:2]) / 12), flip=flip, warps=self._is_grey)
 
-    def network(self, on_gpu: bool) -> dict[str, Any]:
-        width = defaults.convnet_width(self.shape[2], on_gpu)
-        return {"kind": "convnet", "width": width}
+    def network(self, on_gpu: bool, seconds: float | None) -> dict[str, Any]:
+        width = defaults.convnet_width(grey=self._is_grey, on_gpu=on_gpu, seconds=seconds)
+        return {"kind": "whitened_convnet", "width": width}
 
-    def recipe(self, rows: int, on_gpu: bool) -> Recipe:
-        recipe = defaults.PIXELS_ON_GPU if on_gpu else defaults.PIXELS
+    def recipe(self, rows: int, on_gpu: bool, own_model: bool) -> Recipe:
+        recipe = defaults.pixels(grey=self._is_grey, on_gpu=on_gpu, own_model=own_model)
         return defaults.scaled(recipe, rows)
+
+    @property
+    def _is_grey(self) -> bool:
+        """Grey images are mostly shapes, such as digits. Photos lose texture when warped."""
+        return self.shape[2] == 1

@@ -9,7 +9,7 @@ from torch import nn
 
 from wcp.common import InputError
 from wcp.common.plugins import look_up
-from wcp.networks.convnet import convnet
+from wcp.networks.convnet import convnet, whitened_convnet
 from wcp.networks.encoders import load_encoder
 from wcp.networks.hub import EncoderName
 
@@ -20,6 +20,14 @@ OwnModel = nn.Module | Callable[[tuple[int, ...], int], nn.Module] | str
 def build_network(design: Mapping[str, Any], own: OwnModel | None = None) -> nn.Module:
     """A network to train. `design` has its `kind`, its `classes` and one input's `shape`."""
     kind, shape, classes = design["kind"], tuple(design["shape"]), design["classes"]
+    if kind == "whitened_convnet":
+        return whitened_convnet(
+            channels=shape[0],
+            side=max(shape[1:]),
+            classes=classes,
+            width=design["width"],
+            mirrors=design["mirrors"],
+        )
     if kind == "convnet":
         return convnet(shape[0], max(shape[1:]), classes, design["width"])
     if kind == "finetuned":

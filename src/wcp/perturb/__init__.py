@@ -1,7 +1,9 @@
 """The losses and their searches. Depends on torch alone."""
 
+from wcp.perturb.adversarial import AdversarialLoss
+from wcp.perturb.base import PerturbationLoss
 from wcp.perturb.divergences import KL, Bernoulli, Divergence, SquaredError
-from wcp.perturb.losses import AdversarialLoss, PerturbationLoss, VATLoss, WCPLoss
+from wcp.perturb.losses import VATLoss, WCPLoss
 from wcp.perturb.masks import MaskSearch, RandomMask, SharedMask, SpectralMask
 from wcp.perturb.searches import PowerSearch, RandomSearch, ReleasedSearch, Search, SharedSearch
 from wcp.perturb.spaces import Perturbation, Radius, Relative

@@ -17,23 +17,44 @@ def renormalisable(module: nn.Module) -> bool:
     return isinstance(module, _KINDS) and module.training and module.track_running_stats
 
 
-def renormalise(layer: nn.Module) -> None:
-    """Hook `layer`, whose tables must be private, until they no longer are."""
-    gain, bias = layer._parameters.get("weight"), layer._parameters.get("bias")
-    kept_mean, kept_variance = (
-        layer.get_buffer(n).clone() for n in ("running_mean", "running_var")
-    )
-    eps = vars(layer)["eps"]
-    kept_scale = (kept_variance + eps).rsqrt()
+class Renormaliser:
+    """Renormalises one layer through the passes of one call."""
 
-    def correct(_: nn.Module, args: tuple[Tensor, ...]) -> None:
-        mean, variance = _statistics(args[0].detach(), kept_mean)
-        stretch, shift = (variance + eps).sqrt() * kept_scale, (mean - kept_mean) * kept_scale
-        if gain is not None:
-            stretch, shift = gain * stretch, gain * shift
-        layer._parameters.update(weight=stretch, bias=shift if bias is None else bias + shift)
+    def __init__(self, layer: nn.Module) -> None:
+        self.layer = layer
+        self._seen: list[tuple[Tensor, Tensor]] = []
+        self._clean: tuple[Tensor, Tensor] | None = None
 
-    layer.register_forward_pre_hook(correct)
+    def keep_as_clean(self) -> None:
+        """Remember the statistics of the pass that has just been made."""
+        # A layer that is used twice in a pass has no one pair of them.
+        self._clean = self._seen[0] if len(self._seen) == 1 else None
+
+    def hook(self, moves_weights: bool) -> None:
+        """Hook the layer, whose tables must be private, until they no longer are.
+
+        A change of the weights shifts the statistics of the whole batch. Training undoes such a
+        shift, so it must not count as harm: that pass takes the clean pass's correction.
+        """
+        layer = self.layer
+        gain = layer._parameters.get("weight")
+        bias = layer._parameters.get("bias")
+        running_mean = layer.get_buffer("running_mean").clone()
+        eps = vars(layer)["eps"]
+        running_scale = (layer.get_buffer("running_var") + eps).rsqrt()
+        fixed = self._clean if moves_weights else None
+
+        def correct(_: nn.Module, args: tuple[Tensor, ...]) -> None:
+            mean, variance = fixed or _statistics(args[0].detach(), running_mean)
+            self._seen.append((mean, variance))
+            stretch = (variance + eps).sqrt() * running_scale
+            shift = (mean - running_mean) * running_scale
+            if gain is not None:
+                stretch = gain * stretch
+                shift = gain * shift
+            layer._parameters.update(weight=stretch, bias=shift if bias is None else bias + shift)
+
+        layer.register_forward_pre_hook(correct)
 
 
 def _statistics(values: Tensor, like: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,15 +1,16 @@
 """One model bound to one batch: run it clean or perturbed, and collect the gradients aside."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from wcp.perturb import kernels
 from wcp.perturb.arguments import Arguments, Path
-from wcp.perturb.batch_norm import renormalisable, renormalise
+from wcp.perturb.batch_norm import Renormaliser, renormalisable
 from wcp.perturb.divergences import Divergence
 from wcp.perturb.inputs import Input
 from wcp.perturb.outputs import Output, logits_in
@@ -55,7 +56,7 @@ class Call:
         self.input = Input(self._tensors, input)
         modules = self.weights.modules
         self._tables = [module for module in modules if isinstance(module, nn.Embedding)]
-        self._norms = [module for module in modules if renormalises and renormalisable(module)]
+        self._norms = [Renormaliser(m) for m in modules if renormalises and renormalisable(m)]
         self._perturbs_input = perturbs_input
         self.device = self.input.given.device
         self._random_state = _RandomState(self.device) if replays_dropout else None
@@ -67,6 +68,17 @@ class Call:
             torch.get_autocast_dtype(kind) == torch.float16
         )
         self.low_precision = torch.is_autocast_enabled(kind)
+
+        largest = max((matrix.numel() for matrix in self.weights.matrices.values()), default=0)
+        tuned = kind == "cpu" and largest >= kernels.LARGE_MATRIX
+        self._by_onednn = tuned and kernels.onednn_products_are_exact()
+        self._rough_search = tuned and kernels.cpu_has_bfloat16() and not self.low_precision
+        self._blocks = list(kernels.stock_convolution_blocks(model)) if tuned else []
+
+    @property
+    def renormalised(self) -> bool:
+        """Whether the model has a BatchNorm layer that this call renormalises."""
+        return bool(self._norms)
 
     def _size_lazy_layers(self, given: dict[Path, Tensor]) -> None:
         modes = [(module, module.training) for module in self.weights.modules]
@@ -99,10 +111,14 @@ class Call:
             hooked: list[tuple[nn.Module, str]] = [
                 (table, "_forward_hooks") for table in self._tables
             ]
-            hooked += [(norm, "_forward_pre_hooks") for norm in self._norms]
+            hooked += [(norm.layer, "_forward_pre_hooks") for norm in self._norms]
             cleanup.enter_context(private(hooked))
             for norm in self._norms:
-                renormalise(norm)
+                norm.hook(moves_weights=bool(perturbation.weights or perturbation.keep))
+            if self._by_onednn:
+                cleanup.enter_context(kernels.onednn_products)
+            if self._blocks:
+                cleanup.enter_context(kernels.in_channels_last(self._blocks))
             tensors = dict(self._tensors)
             if precise:
                 cleanup.enter_context(_full_precision(self.device))
@@ -132,6 +148,8 @@ class Call:
         output = self.divergence.arrange(at_least_float32(output), self.input.given.shape)
         if not self.clean_output.numel():
             self.clean_output = output.detach()
+            for norm in self._norms:
+                norm.keep_as_clean()
         real = self.input.real
         self._per_token = real is not None and output.ndim > 2 and output.shape[:2] == real.shape
         return output
@@ -158,11 +176,12 @@ class Call:
     def pull_back(
         self, output: Tensor, cotangent: Tensor, sources: list[Tensor], keep_graph: bool
     ) -> list[Tensor]:
-        """Jᵀ × `cotangent` at each of `sources`."""
+        """Jᵀ × `cotangent` at each of `sources`, precisely enough for a search's direction."""
         if not sources or not output.requires_grad:
             return [torch.zeros_like(source) for source in sources]
         scale = self._gradient_scale(cotangent)
-        with torch.autocast(self.device.type, enabled=False):
+        products = kernels.Bfloat16Products() if self._rough_search else nullcontext()
+        with torch.autocast(self.device.type, enabled=False), products:
             gradients = torch.autograd.grad(
                 output, sources, cotangent * scale, retain_graph=keep_graph, materialize_grads=True
             )
@@ -248,16 +267,16 @@ class _RandomState:
 def _full_precision(device: torch.device) -> Iterator[None]:
     # CUDA's TensorFloat-32 has the ten bits of float16, and convolutions use it by default.
     cudnn: Any = torch.backends.cudnn
-    kernels = [cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul] if device.type == "cuda" else []
-    before = [kernel.fp32_precision for kernel in kernels]
+    backends = [cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul] if device.type == "cuda" else []
+    before = [backend.fp32_precision for backend in backends]
     try:
-        for kernel in kernels:
-            kernel.fp32_precision = "ieee"
+        for backend in backends:
+            backend.fp32_precision = "ieee"
         with torch.autocast(device.type, enabled=False):
             yield
     finally:
-        for kernel, precision in zip(kernels, before, strict=True):
-            kernel.fp32_precision = precision
+        for backend, precision in zip(backends, before, strict=True):
+            backend.fp32_precision = precision
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The unperturbed pass, and what a search may ask of it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 
 from wcp.perturb.call import Call
+from wcp.perturb.divergences import OverClasses
 from wcp.perturb.spaces import (
     Perturbation,
-    Radius,
     Relative,
+    Sizes,
     at_least_float32,
     joint_norm,
+    keep_mask,
     resize_each,
     resize_jointly,
     rows,
@@ -26,10 +28,8 @@ class CleanPass:
 
     call: Call
     output: Tensor
-    epsilon: Radius
-    weight_epsilon: Radius
-    dropped: list[str]
-    drop_ratio: float
+    sizes: Sizes
+    drop_layers: Sequence[str] | None
     keep_graph: bool
     # The clean terms' gradient at the output, if they hold the entropy: its backward pass has then
     # been made already, for the loss's own sake.
@@ -39,48 +39,101 @@ class CleanPass:
     @property
     def shifted(self) -> list[str]:
         """The weights that take an additive perturbation."""
-        return list(self.call.weights.matrices) if self.weight_epsilon else []
+        return list(self.call.weights.matrices) if self.sizes.weight_epsilon else []
+
+    @cached_property
+    def dropped(self) -> list[str]:
+        """The weights that lose connections."""
+        return self.call.weights.select(self.drop_layers) if self.sizes.drop_ratio else []
 
     @cached_property
     def input_radius(self) -> Tensor | float:
-        if not isinstance(self.epsilon, Relative):
-            return self.epsilon
+        if not isinstance(self.sizes.epsilon, Relative):
+            return self.sizes.epsilon
 
         def slope() -> Tensor:
             assert self.gradient.inputs is not None
             return rows(self.call.input.without_padding(self.gradient.inputs)).norm(dim=1).sum()
 
-        return self._capped_by_harm(self.epsilon, self.call.input.spread(), slope)
+        return self._capped_by_harm(self.sizes.epsilon, self.call.input.spread(), slope)
 
     @cached_property
     def weight_radius(self) -> Tensor | float:
-        if not isinstance(self.weight_epsilon, Relative):
-            return self.weight_epsilon
+        if not isinstance(self.sizes.weight_epsilon, Relative):
+            return self.sizes.weight_epsilon
         if not self.shifted:
             return 0.0
         norm = joint_norm(self.call.weights.matrices.values())
         return self._capped_by_harm(
-            self.weight_epsilon, norm, lambda: joint_norm(self.gradient.weights.values())
+            self.sizes.weight_epsilon, norm, lambda: joint_norm(self.gradient.weights.values())
         )
 
     def _capped_by_harm(
         self, radius: Relative, whole: Tensor, slope: Callable[[], Tensor]
     ) -> Tensor:
-        """`radius` of `whole`, cut to where a step along the gradient would do its `harm`.
-
-        That gradient is Jᵀc. A step δ of length r along it has cᵀJδ = r × `slope`, and so by
-        Cauchy–Schwarz its divergence ½ δᵀJᵀHJδ is at least ½ (r × slope)² / cᵀH⁻¹c.
-        """
+        """`radius` of `whole`, cut to where a step along the gradient would do its `harm`."""
         asked = radius.share * whole
-        if radius.harm is None:
+        rise = self._rise_at(radius.harm)
+        if rise is None:
             return asked
+        return torch.minimum(asked, rise / slope().clamp_min(torch.finfo(rise.dtype).tiny))
+
+    def _rise_at(self, harm: Tensor | float | None) -> Tensor | None:
+        """The gᵀδ from which a step δ causes a divergence of `harm`; None if nothing bounds it.
+
+        The gradient g is Jᵀc. By Cauchy–Schwarz, the divergence ½ δᵀJᵀHJδ is at least
+        ½ (gᵀδ)² / cᵀH⁻¹c.
+        """
+        if harm is None or self._start_norm is None:
+            return None
+        return (2 * harm) ** 0.5 * self._start_norm
+
+    @cached_property
+    def _start_norm(self) -> Tensor | None:
+        """√(cᵀH⁻¹c)."""
         variances = self.call.divergence.variances(self.output.detach())
         if variances is None:
-            return asked
-        tiny = torch.finfo(variances.dtype).tiny
-        hessian = (variances * self._prediction_weight).clamp_min(tiny)
-        reach = (2 * radius.harm * (self._start / hessian * self._start).sum()).sqrt()
-        return torch.minimum(asked, reach / slope().clamp_min(tiny))
+            return None
+        hessian = (variances * self._prediction_weight).clamp_min(torch.finfo(variances.dtype).tiny)
+        return (self._start / hessian * self._start).sum().sqrt()
+
+    def masks(self, scores: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Masks that drop the highest `scores`. Under a harm, these must be shares of gᵀδ."""
+        rise = self._rise_at(self.sizes.drop_harm)
+        budget = None if rise is None else rise / len(scores)
+        ratio = self.sizes.drop_ratio
+        return {name: keep_mask(score, ratio, budget) for name, score in scores.items()}
+
+    def measured(self, worst: Perturbation) -> dict[str, Tensor | float]:
+        """The sizes that `worst` has come to, under the names of the loss's arguments."""
+        drop_ratio: Tensor | float = 0.0
+        if worst.keep:
+            kept = sum(mask.sum() for mask in worst.keep.values())
+            drop_ratio = 1 - kept / sum(mask.numel() for mask in worst.keep.values())
+        return {
+            "epsilon": self.input_radius if self.sizes.epsilon else 0.0,
+            "weight_epsilon": self.weight_radius,
+            "drop_ratio": drop_ratio,
+        }
+
+    def towards_boundary(self, direction: Perturbation) -> Perturbation:
+        """`direction` or its opposite, whichever raises the entropy.
+
+        Each example's input is turned on its own, and the weights are turned together.
+        """
+        if not isinstance(self.call.divergence, OverClasses):
+            return direction
+        inputs = direction.inputs
+        if inputs is not None:
+            assert self.gradient.inputs is not None
+            rise = (rows(inputs) * rows(self.gradient.inputs)).sum(1, keepdim=True)
+            inputs = (rows(inputs) * _sign(rise)).view(inputs.shape)
+        weights = direction.weights
+        if weights:
+            rises = [(step * self.gradient.weights[name]).sum() for name, step in weights.items()]
+            sign = _sign(torch.stack(rises).sum())
+            weights = {name: sign * step for name, step in weights.items()}
+        return Perturbation(inputs, weights)
 
     def sized(self, direction: Perturbation) -> Perturbation:
         """`direction` at the stated radii: each example alone, all weights together."""
@@ -92,7 +145,7 @@ class CleanPass:
 
     def noise(self) -> Perturbation:
         """A random additive direction."""
-        inputs = _noise_like(self.call.input.clean) if self.epsilon else None
+        inputs = _noise_like(self.call.input.clean) if self.sizes.epsilon else None
         matrices = self.call.weights.matrices
         return Perturbation(inputs, {name: _noise_like(matrices[name]) for name in self.shifted})
 
@@ -104,8 +157,8 @@ class CleanPass:
         """
         names = list(dict.fromkeys(self.shifted + self.dropped))
         if self.entropy_slope is None:
-            return self._pull_back(self._start, names, bool(self.epsilon))
-        leaves = self._sources(names, bool(self.epsilon))
+            return self._pull_back(self._start, names, bool(self.sizes.epsilon))
+        leaves = self._sources(names, bool(self.sizes.epsilon))
         found = [torch.zeros_like(leaf) if leaf.grad is None else leaf.grad for leaf in leaves]
         return _named(names, found)
 
@@ -174,6 +227,11 @@ class CleanPass:
     def _pull_back(self, cotangent: Tensor, names: list[str], at_input: bool) -> Perturbation:
         sources = self._sources(names, at_input)
         return _named(names, self.call.pull_back(self.output, cotangent, sources, self.keep_graph))
+
+
+def _sign(values: Tensor) -> Tensor:
+    """Give ±1 and never 0, which would erase a step."""
+    return torch.ones_like(values).copysign(values)
 
 
 def _named(names: list[str], tensors: list[Tensor]) -> Perturbation:

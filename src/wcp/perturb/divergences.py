@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class Divergence(ABC):
@@ -162,3 +162,11 @@ DIVERGENCES: dict[str, type[Divergence]] = {
     "bernoulli": Bernoulli,
     "squared": SquaredError,
 }
+
+_BY_PROBLEM_TYPE = {"multi_label_classification": Bernoulli, "regression": SquaredError}
+
+
+def divergence_for(model: nn.Module) -> Divergence:
+    """Choose the divergence that a Hugging Face model's `problem_type` asks for, or else KL."""
+    problem_type = getattr(getattr(model, "config", None), "problem_type", None)
+    return _BY_PROBLEM_TYPE.get(str(problem_type), KL)()

@@ -1,130 +1,88 @@
-"""The public losses: a model and a batch in, a scalar to add to the training loss out."""
+"""The papers' losses: a model and a batch in, a scalar to add to the training loss out."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from wcp.perturb import steering
 from wcp.perturb.arguments import Arguments
-from wcp.perturb.call import Call, unwrapped
+from wcp.perturb.base import PerturbationLoss, WorstCase, choose
+from wcp.perturb.bends import bend_terms
+from wcp.perturb.call import Call
 from wcp.perturb.clean_pass import CleanPass
-from wcp.perturb.divergences import DIVERGENCES, KL, Divergence, OverClasses, SquaredError
+from wcp.perturb.divergences import KL, Divergence, OverClasses, SquaredError
 from wcp.perturb.masks import MASKS, MaskSearch
 from wcp.perturb.outputs import Output
-from wcp.perturb.searches import SEARCHES, Search
-from wcp.perturb.spaces import (
-    Perturbation,
-    Radius,
-    Relative,
-    check_radius,
-    keep_mask,
-    resize_each,
+from wcp.perturb.searches import SEARCHES, RandomSearch, Search, SharedSearch
+from wcp.perturb.spaces import Perturbation, Radius, Relative, Sizes, check_radius
+from wcp.perturb.steering import Steering
+
+# The plain formula takes these for the sizes that are not given.
+PLAIN_SIZES = Sizes(
+    epsilon=Relative(0.3), weight_epsilon=Relative(0.003, harm=0.1), drop_ratio=0.02
 )
-
-# What the plain formula takes for a setting that is not given.
-INPUT_RADIUS = Relative(0.3)
-WEIGHT_RADIUS = Relative(0.003, harm=0.1)
-DROP_RATIO = 0.02
-
-BEND_RADIUS, BEND_WEIGHT = Relative(0.3), 10.0
-
-ADVERSARIAL_RADIUS = Relative(0.1)
-IGNORED_TARGET = -100  # as in F.cross_entropy
-
-Part = TypeVar("Part")
-_Score = Callable[[Tensor], Tensor]  # the loss, as a function of the perturbed output
-_Found = tuple[Call, Perturbation, _Score]
-
-
-class PerturbationLoss(nn.Module, ABC):
-    """Finds a worst case in a clean pass, then scores the model under it."""
-
-    def __init__(
-        self,
-        epsilon: Radius,
-        divergence: str | Divergence,
-        share_dropout: bool,
-        input: str | None,
-        output: Output,
-    ) -> None:
-        super().__init__()
-        self.epsilon = check_radius("epsilon", epsilon)
-        self.divergence = _choose("divergence", divergence, DIVERGENCES)
-        self.share_dropout, self.input, self.output = share_dropout, input, output
-
-    def forward(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
-        """The loss of `model(*args, **kwargs)`."""
-        wanted = torch.is_grad_enabled()
-        call, worst, score = self._found(model, args, kwargs)
-        with (
-            torch.inference_mode(False),
-            torch.set_grad_enabled(wanted),
-            call.run(worst, same_dropout=self.share_dropout) as output,
-        ):
-            del worst  # as large as the model, and already added to its weights
-            loss = score(output)
-            call.accumulate(loss, output)
-        return call.hand_on(loss)
-
-    def perturbation(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Perturbation:
-        """The worst case that a call with the same arguments would apply."""
-        return self._found(model, args, kwargs)[1]
-
-    def _found(self, model: nn.Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Found:
-        learning = torch.is_grad_enabled()
-        with torch.inference_mode(False), torch.enable_grad():
-            return self._find(unwrapped(model), Arguments(args, kwargs), learning)
-
-    @abstractmethod
-    def _find(self, model: nn.Module, arguments: Arguments, learning: bool) -> _Found: ...
-
-    def _bind(
-        self, model: nn.Module, arguments: Arguments, probes: bool = False, steered: bool = False
-    ) -> Call:
-        return Call(
-            model,
-            arguments.suited_to(model),
-            self.divergence,
-            input=self.input,
-            output=self.output,
-            perturbs_input=bool(self.epsilon),
-            replays_dropout=probes or self.share_dropout,
-            renormalises=steered,
-        )
+_INPUTS_ALONE = Sizes(epsilon=PLAIN_SIZES.epsilon)
 
 
 class WCPLoss(PerturbationLoss):
     """Worst-case perturbations of inputs, weights and connections, with entropy minimisation.
 
-    It needs no labels: `loss = F.cross_entropy(model(x), y) + regularizer(model, x_any)`.
+    It needs no labels. Left alone, it steers itself: it waits until the model has learnt its
+    labels, sizes each perturbation by the harm that it does, and keeps the classes from merging.
+    It does that from what it has seen, so make it once, outside the loop. For regression it
+    penalises bends, and not slopes.
 
-    Left alone, it steers itself: it waits until the model has learnt its labels, sizes its radius
-    by the harm that it does, and keeps the classes from merging. It does that best from
-    what it has seen, so make it once, outside the loop. Naming `epsilon`, `entropy` or `balance`
-    gives the papers' plain formula instead. For regression it penalises bends, and not slopes.
-    A size or weight of 0 switches its part off.
+    Naming `epsilon`, `entropy` or `balance` gives the papers' plain formula instead. A size or a
+    weight of 0 switches its part off. docs/losses.md has the defaults of both forms.
 
-    Args:
-        epsilon: L2 radius per example, as a number or `Relative` to the batch's spread.
-        weight_epsilon: L2 radius of all weight matrices together, or `Relative` to their norm.
-        drop_ratio: Share of its connections that each of `drop_layers` loses.
-        drop_layers: Names of modules or parameters. By default, the middle weight matrix.
-        entropy: Weight of the clean predictions' mean entropy. Regression has none.
-        balance: Weight of KL(mean prediction ‖ `class_prior`).
-        class_prior: The classes' shares in the unlabeled data. Steering learns them if they are
-            not given; `balance` takes them to be equal.
-        divergence: "kl" for classes, "bernoulli" for sigmoid outputs, "squared" for regression.
-        search: For the additive parts: "shared", "power", "random", "released" or a `Search`.
-        mask: For the connections: "shared", "spectral", "random" or a `MaskSearch`.
-        share_dropout: Whether the perturbed pass repeats the clean pass's dropout masks.
-        steer: True steers whatever is named, which then stays as given; False never steers.
-        input: The name of the tensor to perturb, where the batch has several that could be meant.
-        output: Where the model's result holds the logits: a name, a place or a function of it.
+    Parameters
+    ----------
+    epsilon : float or Relative, optional
+        The L2 radius of each example, as a number or relative to the batch's spread.
+    weight_epsilon : float or Relative, optional
+        The L2 radius of all weight matrices together, as a number or relative to their norm.
+    drop_ratio : float, optional
+        The share of its connections that each of `drop_layers` loses.
+    drop_layers : str or sequence of str, optional
+        Names of modules or parameters. By default it is the middle weight matrix.
+    entropy : float, optional
+        The weight of the clean predictions' mean entropy. Regression has none.
+    balance : float, optional
+        The weight of KL(mean prediction ‖ `class_prior`).
+    class_prior : array-like of shape (n_classes,), optional
+        The classes' shares in the unlabeled data. If they are not given, steering learns them,
+        and `balance` takes them to be equal.
+    divergence : {"kl", "bernoulli", "squared"} or Divergence, optional
+        These suit classes, sigmoid outputs and regression. By default it follows the
+        `problem_type` of a Hugging Face model, and is "kl" for any other.
+    search : {"shared", "power", "random", "released"} or Search, default="shared"
+        How the additive parts are found.
+    mask : {"shared", "spectral", "random"} or MaskSearch, default="shared"
+        How the connections to drop are found.
+    share_dropout : bool, default=False
+        Whether the perturbed pass repeats the clean pass's dropout masks.
+    steer : bool, optional
+        True always steers, and leaves whatever is named as it is given. False never steers.
+    input : str, optional
+        The name of the tensor to perturb, where the batch has several that could be meant.
+    output : str, int or callable, optional
+        Where the model's result holds the logits: a name, a place or a function of it.
+
+    References
+    ----------
+    Zhang and Qi, "WCP: Worst-Case Perturbations for Semi-Supervised Deep Learning", CVPR 2020.
+
+    Examples
+    --------
+    >>> model = torch.nn.Linear(8, 3)
+    >>> regularizer = WCPLoss()
+    >>> regularizer(model, torch.randn(64, 8)).backward()
+    >>> model.weight.grad.shape
+    torch.Size([3, 8])
     """
 
     class_prior: Tensor | None
@@ -140,7 +98,7 @@ class WCPLoss(PerturbationLoss):
         entropy: float | None = None,
         balance: float | None = None,
         class_prior: Sequence[float] | Tensor | None = None,
-        divergence: str | Divergence = "kl",
+        divergence: str | Divergence | None = None,
         search: str | Search = "shared",
         mask: str | MaskSearch = "shared",
         share_dropout: bool = False,
@@ -148,111 +106,195 @@ class WCPLoss(PerturbationLoss):
         input: str | None = None,
         output: Output = None,
     ) -> None:
-        super().__init__(_or(epsilon, INPUT_RADIUS), divergence, share_dropout, input, output)
-        has_classes = isinstance(self.divergence, OverClasses)
-        squared = isinstance(self.divergence, SquaredError)
-        if steer and not (has_classes or squared):
+        super().__init__(
+            divergence=divergence, share_dropout=share_dropout, input=input, output=output
+        )
+        can_steer = isinstance(self.divergence, OverClasses | SquaredError | None)
+        if steer and not can_steer:
             raise ValueError("steer needs divergence='kl', 'bernoulli' or 'squared'.")
-        unset = (epsilon, entropy, balance) == (None, None, None)
-        steered = _or(steer, (has_classes or squared) and unset)
-        self.steering = steering.Steering() if steered and has_classes else None
-        self._straightens = steered and squared
-        if self._straightens:
-            # Under fresh dropout masks, a bend would be lost in the noise.
-            self.epsilon, self.share_dropout = _or(epsilon, BEND_RADIUS), True
-        self._steers_radius, self._steers_entropy = epsilon is None, entropy is None
+        if steer is None:
+            steer = can_steer and epsilon is None and entropy is None and balance is None
+        self.steering = Steering() if steer else None
 
-        drops = not steered or drop_layers is not None or mask != "shared"
-        self.drop_ratio = _or(drop_ratio, DROP_RATIO if drops else 0.0)
-        self.drop_layers = [drop_layers] if isinstance(drop_layers, str) else drop_layers
-        weight_epsilon = _or(weight_epsilon, 0.0 if steered else WEIGHT_RADIUS)
-        self.weight_epsilon = check_radius("weight_epsilon", weight_epsilon)
-        self.entropy = _or(entropy, 0.0 if steered else self._PLAIN_ENTROPY)
-        self.balance = _or(balance, 0.0)
-        if not 0 <= self.drop_ratio <= 1:
+        if drop_ratio is None and (drop_layers is not None or mask != "shared"):
+            # Naming layers or a mask asks for DropConnect, whatever steering would choose.
+            drop_ratio = PLAIN_SIZES.drop_ratio
+        if drop_ratio is not None and not 0 <= drop_ratio <= 1:
             raise ValueError(f"drop_ratio must be between 0 and 1; got {drop_ratio}.")
+        self.epsilon = epsilon
+        self.weight_epsilon = weight_epsilon
+        self.drop_ratio = drop_ratio
+        self.drop_layers = [drop_layers] if isinstance(drop_layers, str) else drop_layers
+        for name, radius in (("epsilon", epsilon), ("weight_epsilon", weight_epsilon)):
+            if radius is not None:
+                check_radius(name, radius)
+
+        self._steers_entropy = entropy is None
+        if entropy is None:
+            entropy = 0.0 if steer else self._PLAIN_ENTROPY
+        self.entropy = entropy
+        self.balance = balance or 0.0
         if not (0 <= self.entropy < math.inf and 0 <= self.balance < math.inf):
             raise ValueError(f"entropy and balance must be zero or more; got {entropy}, {balance}.")
-        if self.balance and not isinstance(self.divergence, KL):
-            raise ValueError("balance needs classes that exclude each other: divergence='kl'.")
+        if self.divergence is not None:
+            self._check_balance(self.divergence)
         self.register_buffer("class_prior", _shares(class_prior))
-        # The steepest direction is the one in which a number most needs its bends.
-        search = "random" if self._straightens and search == "shared" else search
-        self.search = _choose("search", search, SEARCHES)
-        self.mask = _choose("mask", mask, MASKS)
-
-    def _find(self, model: nn.Module, arguments: Arguments, learning: bool) -> _Found:
-        probes = self.search.probes or self.mask.probes
-        call = self._bind(model, arguments, probes, self.steering is not None or self._straightens)
-        dropped = call.weights.select(self.drop_layers) if self.drop_ratio else []
-        with call.run(Perturbation()) as output:
-            epsilon, score = self.epsilon, lambda moved: call.mean(call.divergence_at(moved))
-            entropy = self.divergence.entropy(output) if self.entropy else None
-            follows_entropy = entropy is not None
-            terms = output.new_zeros(())
-            if entropy is not None:
-                terms = terms + self.entropy * call.mean(entropy)
-            if self.balance:
-                terms = terms + self.balance * self._imbalance(call, output)
-            if self.steering is not None:
-                course = self.steering.course(call, self._prior(output), learning)
-                epsilon = course.epsilon if self._steers_radius else epsilon
-                score = partial(course.score, sharpens=self._steers_entropy)
-                terms = terms * course.weight
-            start = call.accumulate(
-                terms, output, at_input=follows_entropy, keep_graph=probes or not follows_entropy
-            )
-
-            sizes = epsilon, self.weight_epsilon, dropped, self.drop_ratio
-            clean = CleanPass(
-                call,
-                output,
-                *sizes,
-                probes or self._straightens,
-                start if follows_entropy else None,
-                learning,
-            )
-            worst = self.search(clean) if epsilon or clean.shifted else Perturbation()
-            scores = self.mask(clean) if dropped else {}
-            worst.keep = {name: keep_mask(score, self.drop_ratio) for name, score in scores.items()}
-            if self._straightens:
-                score = self._bend(call, output, worst)
-
-        settled = terms.detach()
-        return call, worst, lambda moved: score(moved) + settled
-
-    def _bend(self, call: Call, clean: Tensor, worst: Perturbation) -> _Score:
-        """A number should have a slope, so only its departure from a straight line is penalised.
-
-        The passes at −r and at 0 give their parts of the gradient here, and that at +r later.
-        """
-
-        def bend(behind: Tensor, middle: Tensor, ahead: Tensor) -> Tensor:
-            return BEND_WEIGHT * call.mean(call.divergence(middle, (behind + ahead) / 2))
-
-        with torch.no_grad(), call.run(worst, same_dropout=True) as output:
-            ahead = output
-        with call.run(worst.scaled(-1), same_dropout=True) as output:
-            behind = output.detach()
-            call.accumulate(bend(output, call.clean_output, ahead), output)
-        call.accumulate(bend(behind, clean, ahead), clean)
-        return partial(bend, behind, call.clean_output)
+        self.search = choose("search", search, SEARCHES)
+        self.mask = choose("mask", mask, MASKS)
 
     def per_example(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
-        """The divergence that the worst case causes in each prediction, without a gradient."""
-        call, worst, _ = self._found(model, args, kwargs)
-        with torch.no_grad(), call.run(worst, same_dropout=self.share_dropout) as output:
-            return call.without_padding(call.divergence_at(output))
+        """Measure the divergence that the worst case causes in each prediction.
+
+        Parameters
+        ----------
+        model : torch.nn.Module
+            As in a call.
+        *args, **kwargs
+            As in a call.
+
+        Returns
+        -------
+        Tensor
+            One value for each example, pixel or token. It has no gradient.
+        """
+        worst = self._worst_case(model, Arguments(args, kwargs))
+        call = worst.call
+        with torch.no_grad(), call.run(worst.perturbation, same_dropout=worst.share_dropout) as out:
+            return call.without_padding(call.divergence_at(out))
+
+    def _find(
+        self, model: nn.Module, arguments: Arguments, divergence: Divergence, learning: bool
+    ) -> WorstCase:
+        self._check_balance(divergence)
+        bends = self.steering is not None and isinstance(divergence, SquaredError)
+        call = Call(
+            model,
+            arguments,
+            divergence,
+            input=self.input,
+            output=self.output,
+            perturbs_input=self.epsilon is None or bool(self.epsilon),
+            replays_dropout=self._probes or self.share_dropout or bends,
+            renormalises=self.steering is not None,
+        )
+        with call.run(Perturbation()) as output:
+            if bends:
+                return self._find_bend(call, output, learning)
+            return self._find_smoothing(call, output, learning)
+
+    @property
+    def _probes(self) -> bool:
+        return self.search.probes or self.mask.probes
+
+    def _find_smoothing(self, call: Call, output: Tensor, learning: bool) -> WorstCase:
+        defaults = PLAIN_SIZES
+        weight: Tensor | float = 1.0
+        metrics: dict[str, Tensor | float] = {}
+        steered_terms = None
+        if self.steering is not None:
+            course = self.steering.course(call, self._prior(call, output), learning)
+            defaults = course.sizes
+            weight = course.weight
+            metrics["confidence"] = course.confidence
+            steered_terms = partial(course.terms, with_entropy=self._steers_entropy)
+
+        clean_terms = self._clean_terms(call, output)
+        follows_entropy = "entropy" in clean_terms
+        slope = call.accumulate(
+            weight * sum(clean_terms.values(), output.new_zeros(())),
+            output,
+            at_input=follows_entropy,
+            keep_graph=self._probes or not follows_entropy,
+        )
+        clean = CleanPass(
+            call=call,
+            output=output,
+            sizes=self._sizes(defaults),
+            drop_layers=self.drop_layers,
+            keep_graph=self._probes,
+            entropy_slope=slope if follows_entropy else None,
+            learning=learning,
+        )
+        # Their gradient has been collected, so only their values are still needed.
+        settled = {name: term.detach() for name, term in clean_terms.items()}
+
+        def terms(moved: Tensor) -> dict[str, Tensor]:
+            found = {"divergence": call.mean(call.divergence_at(moved)), **settled}
+            if steered_terms is not None:
+                for name, term in steered_terms(moved).items():
+                    found[name] = found[name] + term if name in found else term
+            return found
+
+        worst = self._searched(clean, self.search)
+        return WorstCase(
+            call=call,
+            perturbation=worst,
+            terms=terms,
+            share_dropout=self.share_dropout,
+            weight=weight,
+            metrics=metrics | clean.measured(worst),
+        )
+
+    def _find_bend(self, call: Call, output: Tensor, learning: bool) -> WorstCase:
+        clean = CleanPass(
+            call=call,
+            output=output,
+            sizes=self._sizes(_INPUTS_ALONE),
+            drop_layers=self.drop_layers,
+            keep_graph=True,
+            entropy_slope=None,
+            learning=learning,
+        )
+        # The steepest direction is the one in which a number most needs its bends.
+        search = RandomSearch() if isinstance(self.search, SharedSearch) else self.search
+        worst = self._searched(clean, search)
+        return WorstCase(
+            call=call,
+            perturbation=worst,
+            terms=bend_terms(call, output, worst),
+            share_dropout=True,
+            metrics=clean.measured(worst),
+        )
+
+    def _sizes(self, defaults: Sizes) -> Sizes:
+        """Take each size as the user gave it, or else from `defaults`."""
+        sizes = defaults
+        if self.epsilon is not None:
+            sizes = replace(sizes, epsilon=self.epsilon)
+        if self.weight_epsilon is not None:
+            sizes = replace(sizes, weight_epsilon=self.weight_epsilon)
+        if self.drop_ratio is not None:
+            sizes = replace(sizes, drop_ratio=self.drop_ratio, drop_harm=None)
+        return sizes
+
+    def _searched(self, clean: CleanPass, search: Search) -> Perturbation:
+        worst = search(clean) if clean.sizes.epsilon or clean.shifted else Perturbation()
+        if clean.dropped:
+            worst.keep = clean.masks(self.mask(clean))
+        return worst
+
+    def _clean_terms(self, call: Call, output: Tensor) -> dict[str, Tensor]:
+        terms = {}
+        entropy = call.divergence.entropy(output) if self.entropy else None
+        if entropy is not None:
+            terms["entropy"] = self.entropy * call.mean(entropy)
+        if self.balance:
+            terms["balance"] = self.balance * self._imbalance(call, output)
+        return terms
+
+    def _check_balance(self, divergence: Divergence) -> None:
+        if self.balance and not isinstance(divergence, KL):
+            raise ValueError("balance needs classes that exclude each other: divergence='kl'.")
 
     def _imbalance(self, call: Call, logits: Tensor) -> Tensor:
         classes = logits.shape[-1]
         totals = call.without_padding(logits.softmax(-1)).reshape(-1, classes).sum(0)
         mix = (totals / totals.sum().clamp_min(1)).clamp_min(1e-12)
-        prior = self._prior(logits)
+        prior = self._prior(call, logits)
         return (mix * (mix * classes if prior is None else mix / prior).log()).sum()
 
-    def _prior(self, logits: Tensor) -> Tensor | None:
-        if self.class_prior is None or not isinstance(self.divergence, KL):
+    def _prior(self, call: Call, logits: Tensor) -> Tensor | None:
+        if self.class_prior is None or not isinstance(call.divergence, KL):
             return None
         if len(self.class_prior) != logits.shape[-1]:
             raise ValueError(
@@ -265,7 +307,21 @@ class WCPLoss(PerturbationLoss):
 class VATLoss(WCPLoss):
     """Virtual adversarial training: `WCPLoss` on the inputs alone. It steers itself likewise.
 
-    `entropy=1` gives the paper's VAT with entropy minimisation, and `search="power"` its search.
+    Parameters
+    ----------
+    epsilon : float or Relative, optional
+        The L2 radius of each example, as a number or relative to the batch's spread.
+    entropy : float, optional
+        1 gives the paper's VAT with entropy minimisation. The plain formula's default is 0.
+    search : {"shared", "power", "random", "released"} or Search, default="shared"
+        "power" is the paper's.
+    balance, class_prior, divergence, share_dropout, steer, input, output
+        As in `WCPLoss`.
+
+    References
+    ----------
+    Miyato, Maeda, Koyama and Ishii, "Virtual Adversarial Training: A Regularization Method for
+    Supervised and Semi-Supervised Learning", 2017.
     """
 
     _PLAIN_ENTROPY = 0.0
@@ -277,7 +333,7 @@ class VATLoss(WCPLoss):
         entropy: float | None = None,
         balance: float | None = None,
         class_prior: Sequence[float] | Tensor | None = None,
-        divergence: str | Divergence = "kl",
+        divergence: str | Divergence | None = None,
         search: str | Search = "shared",
         share_dropout: bool = False,
         steer: bool | None = None,
@@ -298,100 +354,6 @@ class VATLoss(WCPLoss):
             input=input,
             output=output,
         )
-
-
-class AdversarialLoss(PerturbationLoss):
-    """The supervised loss at each input's worst neighbour, found in one gradient step.
-
-    Call it as `loss(model, x, y)`, or with `labels=y` beside keyword inputs. Without targets it
-    defends the model's own decisions.
-
-    Args:
-        epsilon: Radius per example in `norm`. `Relative` gives both norms the same L2 length.
-        norm: "l2", or "linf" for the fast gradient sign method.
-        ignore_index: The target of predictions that do not count, such as void pixels.
-    """
-
-    def __init__(
-        self,
-        epsilon: Radius = ADVERSARIAL_RADIUS,
-        *,
-        norm: str = "l2",
-        divergence: str | Divergence = "kl",
-        share_dropout: bool = False,
-        ignore_index: int = IGNORED_TARGET,
-        input: str | None = None,
-        output: Output = None,
-    ) -> None:
-        super().__init__(epsilon, divergence, share_dropout, input, output)
-        if norm not in ("l2", "linf"):
-            raise ValueError(f"norm must be 'l2' or 'linf'; got {norm!r}.")
-        if isinstance(epsilon, Relative) and epsilon.harm is not None:
-            raise ValueError("harm bounds a divergence, which AdversarialLoss does not measure.")
-        self.norm, self.ignore_index = norm, ignore_index
-
-    def _find(self, model: nn.Module, arguments: Arguments, learning: bool) -> _Found:
-        arguments, given = _without_targets(model, arguments)
-        call = self._bind(model, arguments)
-        with call.run(Perturbation()) as output:
-            target = self.divergence.decide(output.detach()) if given is None else given.clone()
-            void = self._void(target)
-            if void is not None:
-                target = target.masked_fill(void, 0)
-
-            def score(moved: Tensor) -> Tensor:
-                losses = self.divergence.supervised(moved, target)
-                if void is None:
-                    return call.mean(losses)
-                counts = ~void.reshape_as(losses)
-                counted = call.mean(counts.to(losses.dtype)).clamp_min(1e-12)
-                return call.mean(losses.where(counts, 0)) / counted
-
-            if call.input.offset is None or not output.requires_grad:
-                return call, Perturbation(), score
-            (cotangent,) = torch.autograd.grad(score(output), output)
-            (gradient,) = call.pull_back(output, cotangent, [call.input.offset], keep_graph=False)
-        return call, Perturbation(self._sized(call, call.input.without_padding(gradient))), score
-
-    def _void(self, target: Tensor) -> Tensor | None:
-        """Where the targets do not count; None if every value is a real one."""
-        soft = isinstance(self.divergence, KL) and target.is_floating_point()
-        if soft or not isinstance(self.divergence, OverClasses):
-            return None
-        return target.long() == self.ignore_index
-
-    def _sized(self, call: Call, gradient: Tensor) -> Tensor:
-        direction = gradient.sign() if self.norm == "linf" else gradient
-        if isinstance(self.epsilon, Relative):
-            return resize_each(direction, self.epsilon.share * call.input.spread())
-        return (
-            direction * self.epsilon
-            if self.norm == "linf"
-            else resize_each(direction, self.epsilon)
-        )
-
-
-def _without_targets(model: nn.Module, arguments: Arguments) -> tuple[Arguments, Tensor | None]:
-    """The model's own arguments, and the targets: `labels`, or else the second argument."""
-    positional, keywords = arguments.suited_to(model)
-    if "labels" in keywords:
-        rest = {name: value for name, value in keywords.items() if name != "labels"}
-        return Arguments(positional, rest), keywords["labels"]
-    if len(positional) > 1:
-        return Arguments((positional[0], *positional[2:]), keywords), positional[1]
-    return arguments, arguments.tensors().get((0, "labels"))
-
-
-def _or(given: Part | None, default: Part) -> Part:
-    return default if given is None else given
-
-
-def _choose(kind: str, choice: str | Part, known: Mapping[str, Callable[[], Part]]) -> Part:
-    if not isinstance(choice, str):
-        return choice
-    if choice not in known:
-        raise ValueError(f"{kind} must be one of {', '.join(known)}; got {choice!r}.")
-    return known[choice]()
 
 
 def _shares(prior: Sequence[float] | Tensor | None) -> Tensor | None:

@@ -67,7 +67,7 @@ class SpectralMask(MaskSearch):
             products = clean.curvature(Perturbation(weights=moves)).weights
             duals = {n: duals[n].iterated((w * products[n]).flatten()) for n, w in weights.items()}
         for name, weight in weights.items():
-            count = dropped_count(clean.drop_ratio, weight.numel())
+            count = dropped_count(clean.sizes.drop_ratio, weight.numel())
             if clean.learning:
                 self.duals[name] = duals[name].descended(count, self.rate)
         return {name: duals[name].scores().view(w.shape) for name, w in weights.items()}

@@ -28,7 +28,12 @@ class SharedSearch(Search):
 
 
 class PowerSearch(Search):
-    """The papers' power iteration from noise, towards the Hessian's top eigenvector."""
+    """The papers' power iteration from noise, towards the Hessian's top eigenvector.
+
+    An eigenvector has two signs. The quadratic approximation cannot tell them apart, but the
+    divergence can: it is greater towards the decision boundary, so that side is taken. With the
+    sign left to chance, VAT ends worse than the labels alone on MNIST.
+    """
 
     probes = True
 
@@ -45,7 +50,7 @@ class PowerSearch(Search):
         direction = clean.sized(clean.noise())
         for _ in range(self.steps):
             direction = clean.sized(clean.curvature(direction))
-        return direction
+        return clean.towards_boundary(direction)
 
 
 class RandomSearch(Search):

@@ -30,6 +30,17 @@ class Relative:
 Radius = float | Relative
 
 
+@dataclass(frozen=True)
+class Sizes:
+    """How large each part of a perturbation may be. A size of 0 switches its part off."""
+
+    epsilon: Radius = 0.0
+    weight_epsilon: Radius = 0.0
+    drop_ratio: float = 0.0
+    # With this, a layer loses fewer connections where more would cause a greater divergence.
+    drop_harm: Tensor | None = None
+
+
 def check_radius(name: str, radius: Radius) -> Radius:
     size = radius.share if isinstance(radius, Relative) else radius
     if not 0 <= size < math.inf:
@@ -88,11 +99,19 @@ def dropped_count(ratio: float, size: int) -> int:
     return math.floor(Fraction(str(ratio)) * size)
 
 
-def keep_mask(scores: Tensor, ratio: float) -> Tensor:
-    """Ones, with zeros at exactly the ⌊σN⌋ highest scores, however many of them tie."""
+def keep_mask(scores: Tensor, ratio: float, budget: Tensor | None = None) -> Tensor:
+    """Ones, with zeros at exactly the ⌊σN⌋ highest scores, however many of them tie.
+
+    With a `budget`, the zeros end where the sum of their scores would exceed it.
+    """
     flat = scores.flatten()
     dropped = highest(flat, dropped_count(ratio, len(flat)))
-    return torch.ones_like(flat).index_fill_(0, dropped, 0).view(scores.shape)
+    keep = torch.ones_like(flat)
+    if budget is None:
+        return keep.index_fill_(0, dropped, 0).view(scores.shape)
+    worst_first, order = flat[dropped].sort(descending=True)
+    spared = worst_first.clamp_min(0).cumsum(0) >= budget
+    return keep.index_copy_(0, dropped[order], spared.to(keep.dtype)).view(scores.shape)
 
 
 def highest(scores: Tensor, count: int) -> Tensor:

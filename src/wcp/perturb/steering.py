@@ -5,6 +5,7 @@ labels yet has nothing worth smoothing. Steering answers both from the predictio
 docs/method.md explains the parts, and docs/benchmarks.md how their numbers were chosen.
 """
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -14,12 +15,16 @@ from torch.utils.weak import WeakTensorKeyDictionary
 
 from wcp.perturb.call import Call
 from wcp.perturb.divergences import OverClasses
-from wcp.perturb.spaces import Relative
+from wcp.perturb.spaces import Relative, Sizes
 
 _ENTROPY = 0.2  # of the perturbed predictions, as a weight beside their divergence
 # The largest radius, as a share of the spread. A text's spread is that of one of its words.
 _RADIUS, _TEXT_RADIUS = 0.2, 1.0
 _HARM = 0.03  # the divergence that the radius may cause, as a share of the class mix's entropy
+# A convnet's weights and connections may each do as much harm again, up to these shares of them.
+# On tables those two parts raised the error, so other models go without.
+_WEIGHT_RADIUS = 0.01
+_DROP_RATIO = 0.01
 
 # Each pair is what any run gets, and what evenly sized classes get on top: their shares are
 # known, so that a hard push cannot empty one. Shares that are given get the firmer balance too.
@@ -34,6 +39,8 @@ _ANCHOR_SLACK = 2.0  # the anchor forgets as 1/t², so a mix that the data insis
 # Adam undoes a small weight once the labels are fitted. Where classes form no clusters a long run
 # would then drift, so the weight halves after this much experience and goes on falling.
 _PATIENCE = 200.0
+# With BatchNorm a dense network fits its labels, and starts to drift, that much sooner.
+_BATCH_NORM_PATIENCE = 25.0
 
 
 class State(NamedTuple):
@@ -84,32 +91,42 @@ class Course:
         self._shortfall = self._anchor * (1 + floor * classes) / (state.recent + floor)
 
         trust = even.square().mean()
-        fading = _WEIGHT / (1 + (state.experience / _PATIENCE).square())
+        convolutional = call.weights.convolutional
+        patience = _BATCH_NORM_PATIENCE if call.renormalised and not convolutional else _PATIENCE
+        fading = _WEIGHT / (1 + (state.experience / patience).square())
         self.weight = state.confidence**3 * (fading + _EVEN_WEIGHT * trust)
         self._balance = (_BALANCE + _EVEN_BALANCE * (trust if prior is None else 1)) / heads
         largest = _TEXT_RADIUS if call.input.is_text else _RADIUS
-        self.epsilon = Relative(largest, harm=_HARM * _entropy(self._anchor))
+        harm = _HARM * _entropy(self._anchor)
+        self.sizes = Sizes(epsilon=Relative(largest, harm=harm))
+        if convolutional:
+            self.sizes = replace(
+                self.sizes,
+                weight_epsilon=Relative(_WEIGHT_RADIUS, harm=harm),
+                drop_ratio=_DROP_RATIO,
+                drop_harm=harm,
+            )
+        self.confidence = state.confidence
 
-    def score(self, moved: Tensor, sharpens: bool) -> Tensor:
-        """The loss for the perturbed output. Where gradients are on, the batch is remembered.
+    def terms(self, moved: Tensor, with_entropy: bool) -> dict[str, Tensor]:
+        """The terms beside the divergence. Where gradients are on, the batch is remembered.
 
         Every term is one of `moved`, so the clean pass needs no gradient for the weights.
         """
         call, divergence = self._call, self._call.divergence
         assert isinstance(divergence, OverClasses)
-        losses = call.divergence_at(moved)
-        if sharpens:
-            losses = losses.add(divergence.entropy(moved), alpha=_ENTROPY)
+        terms = {}
+        if with_entropy:
+            terms["entropy"] = _ENTROPY * call.mean(divergence.entropy(moved))
         # KL(anchor ‖ mix), which is endless for an empty class. One batch is too small to show the
         # mix, so the recent ones give its value and its slope, and this one moves along that.
         totals, count = call.total(divergence.chances(moved)), self._seen[0][0].sum()
         gain = (totals * (self._shortfall / count.clamp_min(1))).sum()
         imbalance = torch.xlogy(self._anchor, self._shortfall).sum().clamp_min(0)
+        terms["balance"] = self._balance * (imbalance + (gain.detach() - gain))
         if torch.is_grad_enabled():
             self._remember()
-        return self.weight * (
-            call.mean(losses) + self._balance * (imbalance + (gain.detach() - gain))
-        )
+        return terms
 
     def _remember(self) -> None:
         state, (totals, entropy) = self._state, self._seen

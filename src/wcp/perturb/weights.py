@@ -64,6 +64,11 @@ class Weights:
             return list(self.matrices)[middle : middle + 1]
         return list(dict.fromkeys(name for layer in layers for name in self._matrices_in(layer)))
 
+    @property
+    def convolutional(self) -> bool:
+        """Whether the middle weight matrix is the kernel of a convolution over images."""
+        return any(self.matrices[name].ndim == 4 for name in self.select(None))
+
     def _matrices_in(self, layer: str) -> list[str]:
         found = [
             name

@@ -9,14 +9,16 @@ from torch import nn
 
 from wcp.networks.convnet import channels_last
 from wcp.perturb import Relative
-from wcp.reproduce.networks import cnn13, layers_at, mlp
+from wcp.reproduce.networks import cnn13, layers_at, mlp, narrowed
 from wcp.training.recipe import Recipe, Schedule
 
 ALL = 0  # as a number of labels
 Shape = tuple[int, ...]
+NetworkMaker = Callable[[Shape, int, float], nn.Module]  # of an input, the classes and the width
 VARIANTS: Mapping[str, Mapping[str, str]] = {
     "released": {"search": "released", "mask": "random"},
     "paper": {"search": "power", "mask": "spectral"},
+    "shared": {"search": "shared", "mask": "shared"},
 }
 
 
@@ -26,11 +28,12 @@ class Setup:
 
     data_set: str
     scaling: Literal["zca", "centred", "unit", "projected"]
-    network: Callable[[Shape, int], nn.Module]
+    network: NetworkMaker
     recipe: Recipe
     shift: int = 0
     flip: bool = False
     bfloat16: bool = False
+    width: float = 1.0  # as a share of the network's own
 
     def using(self, method: str, **settings: Any) -> "Setup":
         return replace(self, recipe=self.recipe.using(method, **settings))
@@ -38,6 +41,14 @@ class Setup:
     def scheduled(self, **changes: Any) -> "Setup":
         schedule = replace(self.recipe.schedule, **changes)
         return replace(self, recipe=replace(self.recipe, schedule=schedule))
+
+    def at_width(self, width: float) -> "Setup":
+        """This setup with `width` times the units. A fixed weight radius follows their norm."""
+        setup = replace(self, width=self.width * width)
+        radius = self.recipe.method_settings.get("weight_epsilon")
+        if isinstance(radius, float):
+            return setup.using(self.recipe.method, weight_epsilon=radius * width**0.5)
+        return setup
 
 
 def _rivals(epsilon: float) -> dict[str, Mapping[str, Any]]:
@@ -53,8 +64,8 @@ def _image_recipe(steps: int, epsilon: float, variant: str) -> Recipe:
     return Recipe(Schedule(steps, 0.001, decay_from=0.8, decay_beta1=0.5), 32, 128, "wcp", settings)
 
 
-def _cnn13(norm_logits: bool) -> Callable[[Shape, int], nn.Module]:
-    return lambda shape, classes: channels_last(cnn13(shape[0], classes, norm_logits))
+def _cnn13(norm_logits: bool) -> NetworkMaker:
+    return lambda shape, classes, width: channels_last(cnn13(shape[0], classes, norm_logits, width))
 
 
 def cifar10(method: str, variant: str, labels: int = ALL) -> Setup:
@@ -80,13 +91,18 @@ def _on_own_schedule(setup: Setup, vat_steps: int, vat_decay_from: float) -> Set
     return setup
 
 
-def _flat(hidden: tuple[int, ...], norm_logits: bool) -> Callable[[Shape, int], nn.Module]:
-    return lambda shape, classes: mlp(math.prod(shape), hidden, classes, norm_logits)
+def _flat(hidden: tuple[int, ...], norm_logits: bool) -> NetworkMaker:
+    def make(shape: Shape, classes: int, width: float) -> nn.Module:
+        units = [narrowed(count, width) for count in hidden]
+        return mlp(math.prod(shape), units, classes, norm_logits)
+
+    return make
 
 
 def vat_mnist(method: str, variant: str, labels: int = ALL) -> Setup:
     all_labels = labels == ALL
-    settings = _rivals(2.1 if all_labels else 0.3)
+    epsilon = 2.1 if all_labels else 0.3
+    settings = _rivals(epsilon) | {"wcp": {"epsilon": epsilon}}
     schedule = Schedule(60_000 if all_labels else 50_000, 0.002, decay_from=1.0, drops=100)
     recipe = Recipe(schedule, 100, 100 if all_labels else 250, method, settings)
     hidden = (1200, 600, 300, 150) if all_labels else (1200, 1200)
@@ -100,3 +116,17 @@ def small_mnist(method: str, variant: str, labels: int = ALL) -> Setup:
     settings |= {"vat_entropy": {**smoothing, "entropy": 0.3}, "mean_teacher": {"decay": 0.99}}
     recipe = Recipe(Schedule(1000, 0.004), 64, 256, method, settings)
     return Setup("mnist", "projected", _flat((256, 128), False), recipe, bfloat16=True)
+
+
+def small_cifar(method: str, variant: str, labels: int = ALL) -> Setup:
+    """The WCP paper's CIFAR-10 recipe, cut down to fit a CPU, with one schedule for all methods."""
+    setup = cifar10(method, variant)
+    # The paper's network spends nearly all of its steps with its labels learnt by heart. A warm
+    # start on the labels alone reaches that state at a third of the cost.
+    recipe = replace(
+        setup.recipe.using(ramp=0.1),
+        schedule=Schedule(3500, 0.006, warm_up=0.02, decay_from=0.8),
+        unlabeled_batch=32,
+        warm_start_epochs=80,
+    )
+    return replace(setup, recipe=recipe, bfloat16=True).at_width(1 / 8)

@@ -4,7 +4,7 @@ import copy
 import hashlib
 import json
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, lru_cache
@@ -33,6 +33,8 @@ from wcp.training.runtime import Runtime
 
 _VALIDATION_SHARE = 0.2
 _SELECTION_SEED = 1000  # apart from the seeds that are reported
+# Raise it when a method changes its results, so that runs of the earlier one are not mixed in.
+_REVISION = 2
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ class Conditions:
     folder: Path | None = None
     data_set: str | None = None
     model: str | None = None
+    width: float = 1.0
+    bfloat16: bool = False
 
 
 @dataclass
@@ -60,10 +64,28 @@ class Cell:
     def __post_init__(self) -> None:
         setup = self.setup.using(self.setup.recipe.method, **self.row.settings)
         setup = setup.scheduled(steps=self.conditions.steps or setup.recipe.schedule.steps)
+        self._full_steps = self.setup.recipe.schedule.steps
         self.setup = replace(setup, data_set=self.conditions.data_set or setup.data_set)
         self.candidates = self.row.candidates if self.conditions.select else self.row.candidates[:1]
-        bfloat16 = self.conditions.runtime.bfloat16 and setup.bfloat16
+        wants_bfloat16 = setup.bfloat16 or self.conditions.bfloat16
+        bfloat16 = wants_bfloat16 and self.conditions.runtime.bfloat16
         self._runtime = replace(self.conditions.runtime, bfloat16=bfloat16)
+
+    @property
+    def departures(self) -> list[str]:
+        """How the user's options have taken this cell away from its recipe."""
+        found = []
+        if self.conditions.data_set is not None:
+            found.append(f"the data set {self.conditions.data_set}")
+        if self.conditions.model is not None:
+            found.append(f"the model {self.conditions.model}")
+        elif self.conditions.width != 1:
+            found.append(f"{self.conditions.width:g} of the network's width")
+        if self._runtime.bfloat16 and not self.setup.bfloat16:
+            found.append("bfloat16 in place of float32")
+        if self.setup.recipe.schedule.steps != self._full_steps:
+            found.append(f"schedules scaled to {self.setup.recipe.schedule.steps:,} steps")
+        return found
 
     @cached_property
     def described(self) -> dict[str, Any]:
@@ -75,6 +97,8 @@ class Cell:
             "scaling": self.setup.scaling,
             "labels": self.labels,
             "model": self.conditions.model,
+            "width": self.conditions.width,
+            "revision": _REVISION,
             "method": recipe.method,
             "settings": recipe.method_settings,
             "candidates": self.candidates,
@@ -117,6 +141,17 @@ class Cell:
                 cell = f"{self.row.title}, {self.labels or 'all'} labels"
                 log.info(f"{cell}, seed {seed}: {run['error']:.2%} error")
 
+    def learning_curve(self, seed: int, shares: Sequence[float]) -> list[float]:
+        """Give one run's validation error after each of these shares of the method's own steps."""
+        data, inputs, labels = self._split(seed, validating=True)
+        trainer = self._trainer(self.candidates[0], data, Job(self._runtime, seed))
+        start = trainer.warm_start_steps / trainer.steps
+        errors = []
+        for share in shares:
+            trainer.run(until=start + share * (1 - start))
+            errors.append(_error(trainer, inputs, labels))
+        return errors
+
     def seconds_per_step(self) -> float:
         data, _, _ = self._split(0, False)
         return self._trainer(self.candidates[0], data, Job(self._runtime, 0)).seconds_per_step(0.2)
@@ -142,10 +177,13 @@ class Cell:
 
     def _trainer(self, settings: Settings, data: TrainingSet, job: Job) -> Trainer:
         shape, classes = data.view(data.inputs[:1], "plain").shape[1:], len(data.class_prior)
-        recipe = self.setup.recipe.using(**settings)
+        setup = self.setup.using(self.setup.recipe.method, **settings)
+        if self.conditions.model is None:
+            setup = setup.at_width(self.conditions.width)
+        recipe = setup.recipe
         with job.runtime.seeded(job.seed):
             if self.conditions.model is None:
-                model = self.setup.network(shape, classes)
+                model = setup.network(shape, classes, setup.width)
             else:
                 design = {"kind": "own", "shape": shape, "classes": classes}
                 model = build_network(design, self.conditions.model)
@@ -163,12 +201,16 @@ class Cell:
         start, resumed_at = time.perf_counter(), trainer.done
         trainer.run("training", job.checkpoints)
         seconds = (time.perf_counter() - start) / max(1, trainer.done - resumed_at)
-        guesses = apply(trainer.result(), inputs, data.view, self._runtime.device).argmax(1)
         return {
-            "error": (guesses != labels).double().mean().item(),
+            "error": _error(trainer, inputs, labels),
             "seconds_per_step": seconds,
             "labeled_rows": "all" if self.labels == ALL else data.labeled[0].tolist(),
         }
+
+
+def _error(trainer: Trainer, inputs: Tensor, labels: Tensor) -> float:
+    outputs = apply(trainer.result(), inputs, trainer.data.view, trainer.runtime.device)
+    return (outputs.argmax(1) != labels).double().mean().item()
 
 
 @lru_cache(maxsize=1)

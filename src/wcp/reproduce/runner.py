@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from wcp.common import InputError, log
+from wcp.common import InputError, log, nearest_hint
 from wcp.common.plugins import look_up
 from wcp.io.files import together, write_file
 from wcp.methods import METHODS
@@ -17,13 +17,18 @@ from wcp.reproduce.tables import TABLES, Row
 _HEADER = ("method", "labels", "paper", "measured", "paired difference", "seeds", "steps", "s/step")
 
 
-def run_table(name: str, conditions: Conditions, methods: list[str], labels: list[int]) -> str:
+def run_table(
+    name: str, conditions: Conditions, *, methods: list[str], labels: list[int], titles: list[str]
+) -> str:
     """Complete the chosen cells, and write the table with every cell that has results so far."""
     table = TABLES[name]
     for method in methods:
         look_up("method", method, METHODS)
     known = {row.method for row in table.rows}
     rows = [*table.rows, *(Row(method, method) for method in methods if method not in known)]
+    for title in titles:
+        if title not in (all_titles := [row.title for row in rows]):
+            raise InputError(f"{name} has no row {title!r}. {nearest_hint(title, all_titles)}")
     counts = list(dict.fromkeys([*table.labels, *labels]))
     places = [(row, count) for count in counts for row in rows if row.only_with in (None, count)]
     cells = {
@@ -33,16 +38,27 @@ def run_table(name: str, conditions: Conditions, methods: list[str], labels: lis
     }
     chosen = [cell for cell in cells.values() if cell.labels in (labels or counts)]
     chosen = [cell for cell in chosen if not methods or cell.row.method in methods]
+    chosen = [cell for cell in chosen if not titles or cell.row.title in titles]
     if not chosen:
         raise InputError(f"{name} has no such cell.")
     _announce_cost(chosen)
 
-    summary = {"table": table.title, "variant": conditions.variant, "reference": table.reference}
+    departures = list(dict.fromkeys(text for cell in chosen for text in cell.departures))
+    summary = {
+        "table": table.title,
+        "variant": conditions.variant,
+        "reference": table.reference,
+        "departures": departures,
+    }
     heading = (
         f"# {table.title}\n\nTest error of the final model in percent, mean ± deviation over "
         f"seeds, variant `{conditions.variant}`. Differences are from “{table.reference}” on "
         "the same labels."
     )
+    if table.note:
+        heading += f" {table.note}"
+    if departures:
+        heading += f"\n\nThis run departs from the recipe: {'; '.join(departures)}."
     for cell in chosen:
         cell.complete()
         results = _results(places, cells, table.reference, conditions.seeds)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wcp.perturb import PowerSearch, Relative
-from wcp.perturb.losses import DROP_RATIO, WEIGHT_RADIUS
+from wcp.perturb.losses import PLAIN_SIZES
 from wcp.reproduce import papers
 from wcp.reproduce.networks import layers_at
 from wcp.reproduce.papers import ALL, Setup
@@ -33,6 +33,7 @@ class Table:
     labels: Sequence[int]
     rows: Sequence[Row]
     reference: str  # the row that the others are paired with
+    note: str = ""  # how its recipe departs from the papers'
 
 
 def _around(name: str, value: float, factor: float = 2) -> list[Settings]:
@@ -73,11 +74,37 @@ def _vat_mnist() -> Table:
         Row("Adversarial training", "adversarial"),
         Row("Random directions", "random"),
         Row("VAT", "vat", {100: "2.33", ALL: "0.64"}),
+        Row("WCP", "wcp"),
     ]
     for labels, sizes in ((100, (0.1, 1.0, 3.0)), (ALL, (0.5, 1.0, 4.0))):
         rows += [Row(f"VAT, ε = {e}", "vat", {}, {"epsilon": e}, only_with=labels) for e in sizes]
     rows += [Row(f"VAT, {n} power steps", "vat", {}, {"search": PowerSearch(n)}) for n in (2, 4)]
     return Table("VAT on MNIST", papers.vat_mnist, [100, ALL], rows, "VAT")
+
+
+def _small_cifar() -> Table:
+    """The searched sizes were chosen on validation data; docs/reproduce.md has the sweep."""
+    inputs = {"epsilon": 2.0, "search": "shared"}
+    swept = {"epsilon": 2.0, "weight_epsilon": Relative(0.01), "drop_ratio": 0.01}
+    rows = [
+        Row("Labels only", "supervised", {1000: "46.43 ± 1.21"}),
+        Row("VAT", "vat", settings=inputs),
+        Row("VAT + entropy", "vat_entropy", settings=inputs),
+    ]
+    for variant, searches in papers.VARIANTS.items():
+        # The released program's masks are random, so it keeps the far larger sizes of its paper.
+        sizes = {} if variant == "released" else swept
+        for part, (_, changes) in _PARTS.items():
+            settings = {**searches, **sizes, **changes}
+            quoted = {1000: "17.62 ± 1.52"} if (variant, part) == ("released", "+ entropy") else {}
+            rows.append(Row(f"WCP, {variant}: {part}", "wcp", quoted, settings))
+    note = (
+        "The recipe is cut down from the paper's: CNN-13 at an eighth of its width and dropout, in "
+        "bfloat16 where the hardware has it, with batches of 32 + 32 and a rate of 0.006. The "
+        "first 80 passes over the labels use no unlabeled data. Each WCP row names its variant."
+    )
+    title = "Tables 1 and 3 on a CPU: CIFAR-10"
+    return Table(title, papers.small_cifar, [1000], rows, "VAT + entropy", note)
 
 
 def _ablation() -> Table:
@@ -100,7 +127,11 @@ def _ablation() -> Table:
         "WCP, power search and spectral mask": {"search": "power", "mask": "spectral"},
         "WCP + class balance": {"balance": 1.0},
         "WCP: inputs, steered": steered,
-        whole: {**steered, "weight_epsilon": WEIGHT_RADIUS, "drop_ratio": DROP_RATIO},
+        whole: {
+            **steered,
+            "weight_epsilon": PLAIN_SIZES.weight_epsilon,
+            "drop_ratio": PLAIN_SIZES.drop_ratio,
+        },
     }
     rows = [
         Row("Labels only", "supervised"),
@@ -154,5 +185,6 @@ TABLES = {
     "table4": _wcp_study("Table 4: which layer of a block drops connections", "Layer 2", _LAYERS),
     "table5": _wcp_study("Table 5: the DropConnect ratio", "σ = 0.2", _RATIOS),
     "vat-mnist": _vat_mnist(),
+    "small-cifar": _small_cifar(),
     "ablation": _ablation(),
 }

@@ -90,7 +90,7 @@ def _tuned_if_better(frozen: Outcome, request: Request, job: Job) -> Outcome:
     known = torch.cat([pool.labeled, frozen.held_out.pool.surveyed])
     found = embed(modality.table(request.examples)[column.name][known.numpy()], column, device)[0]
     vectors = found.new_zeros(len(pool.inputs), found.shape[1]).index_put((known,), found)
-    design = (modality.network(job.sized_for_gpu) or {}) | {"width": found.shape[1]}
+    design = (modality.network(job.sized_for_gpu, job.seconds) or {}) | {"width": found.shape[1]}
     job.runtime.reseed(job.seed)
     design, recipe = plan(pool, modality, job, design)
     steps = job.steps or min(_MOST_TUNING, max(recipe.schedule.steps, len(pool.labeled) // 4))

@@ -96,6 +96,7 @@ class Batches:
         seed: int,
     ) -> None:
         self._view, self._views, self._device = data.view, views, device
+        self._labeled_view = recipe.labeled_view
         resident = data.inputs.nbytes <= _RESIDENT_BYTES and not _are_tokens(data.inputs)
         # Rows are chosen where the inputs are, so that nothing has to come back from the device.
         home = device if resident else data.inputs.device
@@ -116,7 +117,7 @@ class Batches:
             places = [torch.arange(len(data.hints.rows))] * len(data.labeled)
             self._hinted = _Shuffle(places, recipe.labeled_batch, home, (seed, "hinted"))
 
-    def at(self, step: int, progress: float) -> Batch:
+    def at(self, step: int, progress: float, *, labels_only: bool = False) -> Batch:
         labeled = self._labeled.at(step)
         targets, weights = self._codes[labeled], self._weights[labeled][..., None]
         targets = self._one_hot[targets] if self._classes else targets
@@ -126,9 +127,10 @@ class Batches:
             labeled = torch.cat([labeled, self._hints.rows[places]], 1)
             targets = torch.cat([targets, guesses], 1)
             weights = 2 * torch.cat([weights, torch.full_like(weights, Hints.weight(progress))], 1)
-        (inputs,) = self._fetch(labeled, ["weak"])
-        rows = self._pool.at(step) if self._views else labeled[:, :0]
-        views = self._fetch(rows, self._views) if self._views else ()
+        (inputs,) = self._fetch(labeled, [self._labeled_view])
+        kinds = () if labels_only else self._views
+        rows = self._pool.at(step) if kinds else labeled[:, :0]
+        views = self._fetch(rows, kinds) if kinds else ()
         targets, weights, rows = (
             t.flatten(0, 1).to(self._device, non_blocking=True) for t in (targets, weights, rows)
         )

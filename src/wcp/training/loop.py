@@ -3,6 +3,7 @@
 import copy
 import math
 import time
+from collections.abc import Callable
 from contextlib import nullcontext
 from typing import Any
 
@@ -17,11 +18,15 @@ from wcp.training import ranks
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.compilation import Passes, compile_passes
+from wcp.training.muon import Muon
 from wcp.training.recipe import Recipe
 from wcp.training.runtime import Runtime, moved_to
 
 _HISTORY_POINTS = 100
 _NORM_BATCHES = 32
+_LONGEST_WARM_START = 0.85  # as a share of the steps
+
+_LossAndGradients = tuple[Tensor, tuple[Tensor | None, ...]]
 
 
 class Trainer:
@@ -39,6 +44,11 @@ class Trainer:
         self.weights: list[Tensor] = [p for p in model.parameters() if p.requires_grad]
         decay = recipe.schedule.weight_decay
         self.optimizer = torch.optim.AdamW(self.weights, weight_decay=decay, fused=True)
+        kernels = [weight for weight in self.weights if recipe.schedule.muon and weight.ndim == 4]
+        self.muon = Muon(kernels, runtime.bfloat16)
+        # A method that takes no unlabeled data has nothing to wait for.
+        epochs = recipe.warm_start_epochs if self.method.views else 0
+        self._full_warm_start = int(epochs * len(data.labeled[0]) / recipe.labeled_batch)
         self.average = [p.detach().clone() for p in self.weights if recipe.schedule.averaged]
         self.done = 0
         self.history: list[dict[str, float]] = []
@@ -49,14 +59,23 @@ class Trainer:
     def steps(self) -> int:
         return self.recipe.schedule.steps
 
+    @property
+    def warm_start_steps(self) -> int:
+        """The first steps, which learn from the labels alone."""
+        return min(self._full_warm_start, int(_LONGEST_WARM_START * self.steps))
+
     def feed(self, data: TrainingSet) -> None:
         self.data = data
         self.batches = Batches(data, self.recipe, self.method.views, self.runtime.device, self.seed)
 
-    def passes(self, batch: Batch) -> tuple[Tensor, tuple[Tensor | None, ...]]:
-        """The loss and its gradients."""
+    def passes(self, batch: Batch) -> _LossAndGradients:
+        return self._differentiated(self.method, batch)
+
+    def _differentiated(
+        self, objective: Callable[[nn.Module, Batch], Tensor], batch: Batch
+    ) -> _LossAndGradients:
         with self.runtime.autocast():
-            loss = self.method(self.model, batch)
+            loss = objective(self.model, batch)
         return loss.detach(), torch.autograd.grad(loss, self.weights, allow_unused=True)
 
     def compile(self, backend: str = "inductor") -> None:
@@ -82,10 +101,12 @@ class Trainer:
         # Seeding each step afresh lets any step be repeated without stored generator states.
         self.runtime.reseed(self.seed, self.done, ranks.rank())
         with ranks.peers_alive():  # a steered loss exchanges its state
-            loss, gradients = (self._compiled or self.passes)(self.batches.at(self.done, progress))
+            loss, gradients = self._next_passes()
         for weight, gradient in zip(self.weights, gradients, strict=True):
             weight.grad = None if gradient is None else _laid_out_like(weight, gradient)
         ranks.average([loss, *(w.grad for w in self.weights if w.grad is not None)])
+        # Muon clears the gradients that it has used, so AdamW passes over those weights.
+        self.muon.step(schedule.rate_at(progress), schedule.weight_decay)
         for group in self.optimizer.param_groups:
             group["lr"] = schedule.rate_at(progress)
             group["betas"] = (schedule.beta1_at(progress), 0.999)
@@ -98,6 +119,15 @@ class Trainer:
                 horizon = max(1.0, min(self.done, schedule.averaged * self.steps))
                 torch._foreach_lerp_(self.average, self.weights, 1 / horizon)
         return loss
+
+    def _next_passes(self) -> _LossAndGradients:
+        start = self.warm_start_steps
+        if self.done < start:
+            batch = self.batches.at(self.done, 0.0, labels_only=True)
+            return self._differentiated(self.method.labeled_loss, batch)
+        # The method's own schedule, such as its ramp, begins where the warm start ends.
+        progress = min(1.0, (self.done - start) / (self.steps - start))
+        return (self._compiled or self.passes)(self.batches.at(self.done, progress))
 
     def run(
         self, stage: str = "training", checkpoints: Checkpoints | None = None, until: float = 1.0
@@ -160,17 +190,35 @@ class Trainer:
         ranks.average([buffer for buffer in model.buffers() if buffer.is_floating_point()])
         return model.eval()
 
+    def steps_until(self, deadline: float, share: float, timed_for: float) -> int:
+        """How many steps fit in a `share` of the time to `deadline`. It spends this trainer."""
+        full = self.seconds_per_step(timed_for)
+        warm = self._timed(0, timed_for / 4) if self.warm_start_steps else full
+        seconds = (deadline - time.monotonic()) * share
+        with_whole_warm_start = (seconds + (full - warm) * self._full_warm_start) / full
+        with_warm_start_cut = seconds / (full - _LONGEST_WARM_START * (full - warm))
+        return ranks.agreed(max(1, int(min(with_whole_warm_start, with_warm_start_cut))))
+
     def seconds_per_step(self, budget: float) -> float:
         """Timed over about `budget` seconds of real steps, after which this trainer is spent."""
+        return self._timed(self.warm_start_steps, budget)
+
+    def _timed(self, number: int, budget: float) -> float:
+        """Repeat the step of this number for about `budget` seconds, and give its mean time."""
+
+        def step() -> None:
+            self.done = number
+            self.step()
+
         with self.runtime.seeded():
             self._compile_where_it_pays()
             for _ in range(2):
-                self.step()
+                step()
             self.runtime.wait()
             start, timed, elapsed = time.perf_counter(), 0, 0.0
             while elapsed <= budget:
                 for _ in range(max(1, timed // 2)):
-                    self.step()
+                    step()
                     timed += 1
                 self.runtime.wait()
                 elapsed = ranks.agreed(time.perf_counter() - start)
@@ -181,6 +229,7 @@ class Trainer:
             "model": self.model.state_dict(),
             "method": self.method.state_dict(),
             "optimizer": self.optimizer.state_dict(),
+            "momenta": self.muon.momenta,
             "average": self.average,
             "done": self.done,
             "history": self.history,
@@ -189,13 +238,15 @@ class Trainer:
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["model"])
-        self.method.load_state_dict(state["method"])
+        # A method may have gained a buffer since an earlier release wrote the checkpoint.
+        self.method.load_state_dict(state["method"], strict=False)
         self.optimizer.load_state_dict(state["optimizer"])
         for weight, moments in self.optimizer.state.items():
             for name in ("exp_avg", "exp_avg_sq"):
                 moments[name] = _laid_out_like(weight, moments[name])
-        for average, stored in zip(self.average, state["average"], strict=True):
-            average.copy_(stored)
+        kept = [*state["average"], *state.get("momenta", [])]
+        for tensor, stored in zip([*self.average, *self.muon.momenta], kept, strict=True):
+            tensor.copy_(stored)
         self.done, self.history, self.notes = state["done"], state["history"], state["notes"]
 
 

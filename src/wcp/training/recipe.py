@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Schedule:
-    """AdamW's course. Points in time are shares of `steps`, so that it can be scaled."""
+    """The optimiser's course. Points in time are shares of `steps`, so that it can be scaled."""
 
     steps: int
     rate: float
@@ -17,6 +17,7 @@ class Schedule:
     drops: int = 0  # times that the rate is multiplied by 0.9, evenly spaced
     weight_decay: float = 0.0
     averaged: float = 0.0  # the horizon of a moving average that becomes the final weights
+    muon: bool = False  # whether convolutions take Muon's steps; the rest always takes AdamW's
 
     def rate_at(self, progress: float) -> float:
         rate = self.rate * 0.9 ** int(self.drops * progress)
@@ -39,6 +40,9 @@ class Recipe:
     unlabeled_batch: int
     method: str
     settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    labeled_view: str = "weak"
+    # Passes over the labels before the unlabeled data joins in. A short run cuts them short.
+    warm_start_epochs: float = 0.0
 
     @property
     def method_settings(self) -> Mapping[str, Any]:

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from wcp.common.errors import InputError
+from wcp.perturb.kernels import cpu_has_bfloat16
 
 # Compiling takes about a minute, which a GPU earns back within this many steps.
 _STEPS_WORTH_COMPILING = 10_000
@@ -34,7 +35,7 @@ class Runtime:
         if chosen.type not in ("cpu", best.type):
             raise InputError(f"This machine has no {chosen.type} device.")
         if chosen.type == "cpu":
-            return cls(chosen, bool(torch.cpu.get_capabilities().get("avx512_bf16")), compile)
+            return cls(chosen, cpu_has_bfloat16(), compile)
         if (chosen.index or 0) >= (count := torch.get_device_module(chosen).device_count()):
             raise InputError(f"There is no {chosen}: this machine has {count}, counted from 0.")
         with _current(chosen):
@@ -83,8 +84,8 @@ def image_layout(device: torch.device) -> torch.memory_format:
 
 def moved_to(device: torch.device, model: Module) -> Module:
     if image_layout(device) != torch.channels_last:
-        for weight in model.parameters():
-            weight.data = weight.data.clone(memory_format=torch.contiguous_format)
+        for tensor in (*model.parameters(), *model.buffers()):
+            tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
     return model.to(device)
 
 
