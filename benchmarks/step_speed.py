@@ -10,7 +10,7 @@ from common import print_hardware, print_header, print_row, published, spread, t
 from torch.profiler import ProfilerActivity, profile
 from torch.utils.flop_counter import FlopCounterMode
 
-from wcp.perturb import VATLoss, WCPLoss
+from wcp.perturb import Relative, VATLoss, WCPLoss
 from wcp.reproduce.networks import cnn13, layers_at, mlp
 
 EPSILON = 8.0
@@ -60,8 +60,10 @@ def compare(name, build, shape, batch, dropped, rounds):
     def their_vat(model, x):
         return vat_loss(model, x, EPSILON)
 
+    parts = {"weight_epsilon": Relative(0.01), "drop_ratio": 0.01}
     contests = {
         "`WCPLoss()`": (theirs, WCPLoss()),
+        "all parts, steered": (theirs, WCPLoss(**parts)),
         "`VATLoss()`": (their_vat, VATLoss()),
         "WCP, the paper's settings": (theirs, ours()),
         "VAT + entropy, likewise": (their_vat, VATLoss(EPSILON, entropy=1.0)),
