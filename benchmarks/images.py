@@ -31,6 +31,8 @@ from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
 from wcp.training.runtime import Runtime
 
+BURST = 10
+
 
 class Published(Method):
     """The baseline's WCP loss, on the same loop."""
@@ -51,9 +53,15 @@ def cifar_trainer(model, recipe, runtime):
     return Trainer(model, labeled, recipe, runtime, 0)
 
 
+def steps(trainer, count):
+    for _ in range(count):
+        trainer.step()
+
+
 def step_speed(runtime, rounds):
     ours = papers.cifar10("wcp", "paper").recipe.using(search="shared", mask="shared")
     theirs = ours.using(f"{__name__}:Published")
+    runtime = replace(runtime, compile=True)
     trainers = [
         cifar_trainer(cnn13(3, 10), *pair)
         for pair in ((theirs, replace(runtime, bfloat16=False)), (theirs, runtime), (ours, runtime))
@@ -61,11 +69,12 @@ def step_speed(runtime, rounds):
     for trainer in trainers[1:]:
         channels_last(trainer.model)
     trainers[0].model.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-    trainers[1].compile()
-    _, compiling = timed(lambda: (trainers[2].compile(), trainers[2].step()))
-    plain, tuned, fast = map(
-        statistics.median, take_turns([t.step for t in trainers], rounds, warm_up=5)
-    )
+    _, compiling = timed(trainers[2].speed_up)
+    trainers[1].speed_up()
+    # Several steps go between two waits, so that the host may run ahead as it does in training.
+    bursts = [partial(steps, trainer, BURST) for trainer in trainers]
+    seconds = take_turns(bursts, rounds)
+    plain, tuned, fast = (statistics.median(taken) / BURST for taken in seconds)
     print_row(
         "WCP step on CNN-13, 32 + 128", f"{fast * 1e3:.1f} ms, after {compiling:.0f} s of compiling"
     )
@@ -136,7 +145,7 @@ CPU_ROWS = {
     "150m": lambda: cifar("150m"),
 }
 GPU_ROWS = {
-    "step": lambda: step_speed(Runtime.pick(), 50),
+    "step": lambda: step_speed(Runtime.pick(), rounds=10),
     "2m": lambda: cifar("2m"),
     "8m": lambda: cifar("8m"),
     "2m-wcp": lambda: wcp_share("2m"),

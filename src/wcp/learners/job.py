@@ -80,6 +80,7 @@ class Job:
         if state is not None and state["model"].keys() != model.state_dict().keys():
             log.warning(f"The checkpoint of {stage} is of another network, so it starts again.")
             state = None
+        trial = None
         if state is not None:
             recipe = recipe.lasting(state["notes"]["steps"])
         elif self.deadline is not None:
@@ -90,6 +91,8 @@ class Job:
             steps = trial.steps_until(self.deadline, share * (1 - _SPARE_SHARE), timed_for)
             recipe = recipe.lasting(steps)
         trainer = Trainer(model, data, recipe, self.runtime, self.seed)
+        if trial is not None:
+            trainer.compiles = trial.compiles  # The budget holds only at the pace that was timed.
         trainer.notes |= {"steps": trainer.steps, "folds": self.folds, "on_gpu": self.sized_for_gpu}
         if state is not None:
             trainer.load_state_dict(state)

@@ -18,12 +18,14 @@ from wcp.training import ranks
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.compilation import Passes, compile_passes
+from wcp.training.cuda_graph import CudaGraph
 from wcp.training.muon import Muon
 from wcp.training.recipe import Recipe
 from wcp.training.runtime import Runtime, moved_to
 
 _HISTORY_POINTS = 100
 _NORM_BATCHES = 32
+_UNTIMED_STEPS = 3  # The first steps choose kernels, and capture a CUDA graph.
 _LONGEST_WARM_START = 0.85  # as a share of the steps
 
 _LossAndGradients = tuple[Tensor, tuple[Tensor | None, ...]]
@@ -53,7 +55,10 @@ class Trainer:
         self.done = 0
         self.history: list[dict[str, float]] = []
         self.notes: dict[str, Any] = {}  # whatever the caller wants kept in checkpoints
-        self._compiled: Passes | None = None
+        self.compiles = runtime.compiles(self.steps)
+        self._passes: Passes = self.passes
+        self._warm_start_passes: Passes = self._labeled_passes
+        self._sped_up = False
 
     @property
     def steps(self) -> int:
@@ -71,6 +76,9 @@ class Trainer:
     def passes(self, batch: Batch) -> _LossAndGradients:
         return self._differentiated(self.method, batch)
 
+    def _labeled_passes(self, batch: Batch) -> _LossAndGradients:
+        return self._differentiated(self.method.labeled_loss, batch)
+
     def _differentiated(
         self, objective: Callable[[nn.Module, Batch], Tensor], batch: Batch
     ) -> _LossAndGradients:
@@ -81,19 +89,43 @@ class Trainer:
     def compile(self, backend: str = "inductor") -> None:
         state = copy.deepcopy([self.model.state_dict(), self.method.state_dict()])
         try:
-            self._compiled = compile_passes(self.passes, self.batches.at(0, 0.0), backend)
+            self._passes = compile_passes(self.passes, self.batches.at(0, 0.0), backend)
         finally:
             self.model.load_state_dict(state[0])
             self.method.load_state_dict(state[1])
 
-    def _compile_where_it_pays(self) -> None:
-        if self._compiled is None and self._compiles():
+    def speed_up(self) -> None:
+        """Compile the passes where that pays, and on a GPU replay them as a CUDA graph."""
+        if self._sped_up or not self._recordable():
+            return
+        self._sped_up = True
+        if self.compiles:
             try:
                 self.compile()
             except Exception as error:  # no Triton, no C++ compiler, a branch on a value, …
                 reason = str(error).strip().split("\n")[0]
                 log.warning(f"Training uncompiled, because compiling failed: {reason}")
-                self._compiled = self.passes
+        if self.runtime.device.type == "cuda":
+            self._passes = CudaGraph(self._passes)
+            self._warm_start_passes = CudaGraph(self._warm_start_passes)
+
+    def _recordable(self) -> bool:
+        """Whether every step makes the same operations, so that one recording serves for all."""
+        # Probes replay the generator's state, and steering talks to the other ranks.
+        unrecorded = any(
+            getattr(module, "probes", False)
+            or getattr(module, "share_dropout", False)
+            or (isinstance(module, Steering) and ranks.count() > 1)
+            for module in self.method.modules()
+        )
+        # Batches of tokens change their shape.
+        if unrecorded or not self.batches.at(0, 0.0).inputs.is_floating_point():
+            return False
+        if self.runtime.compile is not None:
+            return self.runtime.compile
+        # A recording would freeze whatever the user's code draws or counts in Python.
+        modules = [*self.model.modules(), *self.method.modules()]
+        return all(type(module).__module__.startswith(("torch.nn.", "wcp.")) for module in modules)
 
     def step(self) -> Tensor:
         """One update. Nothing in it waits for the device."""
@@ -123,11 +155,10 @@ class Trainer:
     def _next_passes(self) -> _LossAndGradients:
         start = self.warm_start_steps
         if self.done < start:
-            batch = self.batches.at(self.done, 0.0, labels_only=True)
-            return self._differentiated(self.method.labeled_loss, batch)
+            return self._warm_start_passes(self.batches.at(self.done, 0.0, labels_only=True))
         # The method's own schedule, such as its ramp, begins where the warm start ends.
         progress = min(1.0, (self.done - start) / (self.steps - start))
-        return (self._compiled or self.passes)(self.batches.at(self.done, progress))
+        return self._passes(self.batches.at(self.done, progress))
 
     def run(
         self, stage: str = "training", checkpoints: Checkpoints | None = None, until: float = 1.0
@@ -141,7 +172,7 @@ class Trainer:
             checkpoints.deferring_signals() if checkpoints else nullcontext(),
         ):
             if self.done < last:
-                self._compile_where_it_pays()
+                self.speed_up()
             while self.done < last:
                 total, counted = total + self.step(), counted + 1
                 if self.done % between == 0 or self.done == last:
@@ -152,18 +183,6 @@ class Trainer:
                     checkpoints.save(stage, self.state_dict())
                     if checkpoints.stop_requested:
                         raise KeyboardInterrupt
-
-    def _compiles(self) -> bool:
-        # Probes replay the generator's state, token batches change shape, and steering talks to
-        # the other ranks: none of that is recorded.
-        replays = any(
-            getattr(module, "probes", False)
-            or getattr(module, "share_dropout", False)
-            or (isinstance(module, Steering) and ranks.count() > 1)
-            for module in self.method.modules()
-        )
-        fixed_shape = self.batches.at(0, 0.0).inputs.is_floating_point()
-        return self.runtime.compiles(self.steps) and fixed_shape and not replays
 
     def _record(self, stage: str, loss: float) -> None:
         if not math.isfinite(loss):
@@ -211,8 +230,8 @@ class Trainer:
             self.step()
 
         with self.runtime.seeded():
-            self._compile_where_it_pays()
-            for _ in range(2):
+            self.speed_up()
+            for _ in range(_UNTIMED_STEPS):
                 step()
             self.runtime.wait()
             start, timed, elapsed = time.perf_counter(), 0, 0.0
