@@ -7,6 +7,7 @@ from PIL import Image
 
 import wcp
 from wcp.io import images
+from wcp.modalities import defaults
 from wcp.modalities.augment import ImageViews
 from wcp.reproduce.data_sets import DATA_SETS, fit_zca
 
@@ -79,6 +80,13 @@ def test_strong_views_differ_but_never_mirror_unasked():
     views = ImageViews(2)(ramp, "strong")
     assert (views[..., -3:].mean((1, 2, 3)) > views[..., :3].mean((1, 2, 3))).all()
     assert views.std(0).min() > 0
+
+
+@pytest.mark.parametrize("grey", [False, True])
+def test_labeled_images_keep_the_brightness_that_may_be_their_class(grey):
+    kind = defaults.pixels(grey=grey, on_gpu=False).labeled_view
+    flat = torch.rand(50, 1, 1, 3).expand(-1, 16, 16, -1)
+    torch.testing.assert_close(ImageViews(2, warps=grey)(flat, kind), flat.permute(0, 3, 1, 2))
 
 
 def test_zca_whitens_with_a_symmetric_map():

@@ -14,7 +14,7 @@ Variant = Literal["released", "paper", "shared"]
 
 def reproduce(
     name: str = Argument(
-        help="figure1, table1 to table5, vat-mnist, small-cifar, moons or ablation."
+        help="figure1, table1 to table5, vat-mnist, small-cifar, short-cifar, moons or ablation."
     ),
     out: Path = Option(metavar="DIR", help="Finished runs in it are kept, and skipped."),
     data: Path | None = Option(None, metavar="DIR", help="Parquet shards, in place of a download."),

@@ -15,8 +15,8 @@ class ImageViews:
     """Stored images, [image, row, column, channel], to model inputs.
 
     Bytes become floats between 0 and 1. The weak view shifts by up to `shift` pixels, and mirrors
-    if `flip`. The strong view also recolours and cuts a square out; if it `warps`, it turns,
-    zooms and shears as well.
+    if `flip`. The medium view also cuts a square out; if it `warps`, it turns, zooms and shears
+    as well. The strong view recolours on top of that.
     """
 
     shift: int = 0
@@ -24,7 +24,8 @@ class ImageViews:
     warps: bool = True
 
     def __call__(self, images: Tensor, kind: str) -> Tensor:
-        warped = kind == "strong" and self.warps
+        beyond_weak = kind in ("medium", "strong")
+        warped = beyond_weak and self.warps
         if kind != "plain" and not warped and (self.shift or self.flip):
             images = self._shifted(images)
         images = images.permute(0, 3, 1, 2)
@@ -33,7 +34,9 @@ class ImageViews:
         if warped:
             images = self._warped(images)
         if kind == "strong":
-            images = _cut_out(_recoloured(images))
+            images = _recoloured(images)
+        if beyond_weak:
+            images = _cut_out(images)
         return images.contiguous(memory_format=image_layout(images.device))
 
     def _shifted(self, images: Tensor) -> Tensor:

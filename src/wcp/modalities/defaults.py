@@ -52,7 +52,8 @@ _CONVNET = replace(
     _PIXELS,
     schedule=replace(_PIXELS.schedule, rate=0.02, weight_decay=0.15, muon=True),
     unlabeled_batch=128,
-    labeled_view="strong",
+    # Labeled images keep their colours, because brightness may be what tells the classes apart.
+    labeled_view="medium",
     # Until the labels have been learnt well, a step on them is worth more than one on guesses.
     warm_start_epochs=60,
 )

@@ -130,3 +130,14 @@ def small_cifar(method: str, variant: str, labels: int = ALL) -> Setup:
         warm_start_epochs=80,
     )
     return replace(setup, recipe=recipe, bfloat16=True).at_width(1 / 8)
+
+
+def short_cifar(method: str, variant: str, labels: int = ALL) -> Setup:
+    """The WCP paper's CIFAR-10 recipe, shortened to a GPU's minute, likewise."""
+    setup = cifar10(method, variant)
+    recipe = replace(
+        setup.recipe.using(ramp=0.1),
+        schedule=Schedule(17_000, 0.002, warm_up=0.02, decay_from=0.7),
+        warm_start_epochs=40,
+    )
+    return replace(setup, recipe=recipe, bfloat16=True)

@@ -82,12 +82,12 @@ def _vat_mnist() -> Table:
     return Table("VAT on MNIST", papers.vat_mnist, [100, ALL], rows, "VAT")
 
 
-def _small_cifar() -> Table:
+def _part_by_part(epsilon: float) -> list[Row]:
     """The searched sizes were chosen on validation data; docs/reproduce.md has the sweep."""
-    inputs = {"epsilon": 2.0, "search": "shared"}
-    swept = {"epsilon": 2.0, "weight_epsilon": Relative(0.01), "drop_ratio": 0.01}
+    inputs = {"epsilon": epsilon, "search": "shared"}
+    swept = {"epsilon": epsilon, "weight_epsilon": Relative(0.01), "drop_ratio": 0.01}
     rows = [
-        Row("Labels only", "supervised", {1000: "46.43 ± 1.21"}),
+        Row("Labels only", "supervised"),
         Row("VAT", "vat", settings=inputs),
         Row("VAT + entropy", "vat_entropy", settings=inputs),
     ]
@@ -96,15 +96,30 @@ def _small_cifar() -> Table:
         sizes = {} if variant == "released" else swept
         for part, (_, changes) in _PARTS.items():
             settings = {**searches, **sizes, **changes}
-            quoted = {1000: "17.62 ± 1.52"} if (variant, part) == ("released", "+ entropy") else {}
-            rows.append(Row(f"WCP, {variant}: {part}", "wcp", quoted, settings))
+            rows.append(Row(f"WCP, {variant}: {part}", "wcp", settings=settings))
+    return rows
+
+
+def _small_cifar() -> Table:
     note = (
         "The recipe is cut down from the paper's: CNN-13 at an eighth of its width and dropout, in "
         "bfloat16 where the hardware has it, with batches of 32 + 32 and a rate of 0.006. The "
         "first 80 passes over the labels use no unlabeled data. Each WCP row names its variant."
     )
     title = "Tables 1 and 3 on a CPU: CIFAR-10"
+    rows = _part_by_part(epsilon=2.0)
     return Table(title, papers.small_cifar, [1000], rows, "VAT + entropy", note)
+
+
+def _short_cifar() -> Table:
+    note = (
+        "The network and batches are the paper's, but the schedule is far shorter, in bfloat16 "
+        "where the hardware has it. The first 40 passes over the labels use no unlabeled data. "
+        "Each WCP row names its variant."
+    )
+    title = "Tables 1 and 3 in minutes on a GPU: CIFAR-10"
+    rows = _part_by_part(epsilon=8.0)
+    return Table(title, papers.short_cifar, [4000], rows, "VAT + entropy", note)
 
 
 def _ablation() -> Table:
@@ -186,5 +201,6 @@ TABLES = {
     "table5": _wcp_study("Table 5: the DropConnect ratio", "σ = 0.2", _RATIOS),
     "vat-mnist": _vat_mnist(),
     "small-cifar": _small_cifar(),
+    "short-cifar": _short_cifar(),
     "ablation": _ablation(),
 }

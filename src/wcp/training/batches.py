@@ -15,7 +15,7 @@ from wcp.training.runtime import seed_of
 # Larger data stays in host memory, or on disk if it is mapped, and travels batch by batch.
 _RESIDENT_BYTES = 4 << 30
 
-# Stored rows to model inputs, as a "plain", "weak" or "strong" view.
+# Stored rows to model inputs, as a "plain", "weak", "medium" or "strong" view.
 View = Callable[[Tensor, str], Tensor]
 
 
