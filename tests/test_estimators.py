@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import wcp
 from wcp import WCPClassifier
+from wcp.training.loop import Trainer
 
 
 def quick(**parameters):
@@ -171,6 +172,23 @@ def test_a_time_budget_becomes_a_stored_number_of_steps(tmp_path):
     )
     assert resumed.n_iter_ == first.n_iter_
     assert np.array_equal(first.predict_proba(X), resumed.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("seconds_per_step", "method", "uses_pool"),
+    [(100.0, None, False), (1e-6, None, True), (100.0, "softmatch", True)],
+)
+def test_a_budget_that_ends_in_the_warm_start_goes_to_the_labels(
+    tmp_path, monkeypatch, seconds_per_step, method, uses_pool
+):
+    images, truth = stripes(60)
+    y = np.where(np.arange(60) < 10, truth, -1)
+    monkeypatch.setattr(Trainer, "steps_until", lambda *_: 2)
+    # The second fit resumes the first at another pace, and must keep to what that one chose.
+    for pace in (seconds_per_step, 1e-4 / seconds_per_step):
+        monkeypatch.setattr(Trainer, "seconds_per_step", lambda *_, pace=pace: pace)
+        model = quick(steps=None, time="1m", method=method, checkpoints=tmp_path).fit(images, y)
+        assert model.evidence_.used_unlabeled == uses_pool
 
 
 @pytest.mark.parametrize("step", [5, 25])

@@ -46,12 +46,16 @@ class Job:
     folds: str | None = None  # a digest of them, since a model must not resume under others
 
     @cached_property
-    def sized_for_gpu(self) -> bool:
-        """A GPU gets larger networks and batches, which a fit keeps wherever it is resumed."""
-        here = self.runtime.device.type not in ("cpu", "mps")
+    def resumed_notes(self) -> Mapping[str, Any]:
+        """What the fit had decided before it stopped. It is empty for a new fit."""
         stages = RIVAL_STAGE, MAIN_STAGE
         states = (self.checkpoints.load(stage) for stage in stages) if self.checkpoints else ()
-        return next((state["notes"].get("on_gpu", here) for state in states if state), here)
+        return next((state["notes"] for state in states if state), {})
+
+    @property
+    def sized_for_gpu(self) -> bool:
+        """A GPU gets larger networks and batches, which a fit keeps wherever it is resumed."""
+        return self.resumed_notes.get("on_gpu", self.runtime.device.type not in ("cpu", "mps"))
 
     def recipe(self, default: Recipe, target: Target) -> Recipe:
         """`default` with the user's method, settings and steps."""
@@ -93,7 +97,12 @@ class Job:
         trainer = Trainer(model, data, recipe, self.runtime, self.seed)
         if trial is not None:
             trainer.compiles = trial.compiles  # The budget holds only at the pace that was timed.
-        trainer.notes |= {"steps": trainer.steps, "folds": self.folds, "on_gpu": self.sized_for_gpu}
+        trainer.notes |= {
+            "steps": trainer.steps,
+            "folds": self.folds,
+            "on_gpu": self.sized_for_gpu,
+            "method": self.method,
+        }
         if state is not None:
             trainer.load_state_dict(state)
         else:

@@ -17,6 +17,7 @@ from wcp.fitting.estimate import gather_evidence
 from wcp.fitting.learner import Scores, cross_fit
 from wcp.fitting.novelty import MOST_NODES, Novelty
 from wcp.io.examples import take
+from wcp.learners.budget import fitted_to_budget
 from wcp.learners.job import Job
 from wcp.learners.lineups import SURVEYED_BY_NETWORK, lineup_for, plan
 from wcp.learners.tuning import TuningLearner
@@ -59,6 +60,7 @@ def make_run(
     tuning: Request | None = None,
 ) -> Run:
     """With a request for `tuning`, the frozen encoder's model comes first and has to be beaten."""
+    job = fitted_to_budget(job, pool, material.modality)
     first = job
     if tuning is not None and job.deadline is not None:
         now = time.monotonic()

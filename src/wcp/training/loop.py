@@ -49,8 +49,8 @@ class Trainer:
         kernels = [weight for weight in self.weights if recipe.schedule.muon and weight.ndim == 4]
         self.muon = Muon(kernels, runtime.bfloat16)
         # A method that takes no unlabeled data has nothing to wait for.
-        epochs = recipe.warm_start_epochs if self.method.views else 0
-        self._full_warm_start = int(epochs * len(data.labeled[0]) / recipe.labeled_batch)
+        labels = len(data.labeled[0]) if self.method.views else 0
+        self._full_warm_start = recipe.warm_start_steps(labels)
         self.average = [p.detach().clone() for p in self.weights if recipe.schedule.averaged]
         self.done = 0
         self.history: list[dict[str, float]] = []

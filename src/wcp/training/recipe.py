@@ -48,6 +48,10 @@ class Recipe:
     def method_settings(self) -> Mapping[str, Any]:
         return self.settings.get(self.method, {})
 
+    def warm_start_steps(self, labels: int) -> int:
+        """The steps of a whole warm start on so many labels."""
+        return int(self.warm_start_epochs * labels / self.labeled_batch)
+
     def using(self, method: str | None = None, **settings: Any) -> "Recipe":
         """This recipe with another method, or with some of its method's settings changed."""
         method = method or self.method
