@@ -256,3 +256,9 @@ def test_a_slip_is_caught_before_any_heavy_import(tmp_path, line):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.stderr.splitlines()[-1].startswith("Error:")
     assert not re.search(r"\b(numpy|torch)\b", done.stderr)
+
+
+def test_training_ends_without_noise_from_its_libraries(tmp_path, pets_csv):
+    command = sys.executable, "-m", "wcp", "train", pets_csv, "--steps", "2", "--out", "run"
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert not re.search("leak|Warning", done.stderr)

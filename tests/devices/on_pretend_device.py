@@ -1,7 +1,6 @@
 """Tests that test_devices.py runs in a process of their own, with a pretend accelerator."""
 
 from contextlib import nullcontext
-from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -81,9 +80,7 @@ def test_every_door(task, waits, tmp_path):
     X, y, options = task
     model = wcp.WCPClassifier(device=CARD, **options).fit(X, y)
     assert waits
-    # Before version 5, transformers itself reads each attention mask on the host.
-    own_waits = options.get("finetune") and version("transformers").startswith("4.")
-    assert own_waits or not any(waits)
+    assert not any(waits)
     assert pretend.backend.seeded == {1}
 
     there = model.predict_proba(X)

@@ -140,14 +140,10 @@ def test_lazy_layers_get_their_size_and_nothing_else(make):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
-@pytest.mark.parametrize("kind", ["script", "compile"])
-def test_scripted_and_compiled_parts(kind):
+def test_a_compiled_model():
     model, x = small_mlp(norm=True), torch.randn(9, 5)
     twin = copy.deepcopy(model)
-    if kind == "script":
-        twin = torch.jit.script(twin)
-    else:
-        twin.compile(backend="eager", fullgraph=True)
+    twin.compile(backend="eager", fullgraph=True)
     before = copy.deepcopy(twin.state_dict())
     for each in (model, twin):
         WCPLoss(0.5)(each, x).backward()

@@ -41,8 +41,15 @@ for name in COMMANDS:
     app.command()(getattr(import_module(f"wcp.cli.{name}"), name))
 
 
+def _skip_last_sweep() -> None:
+    """Save the half second in which Python would sweep torch's objects at exit."""
+    # Triton, which comes with torch's optimisers, would list its unswept objects as leaks.
+    if "triton" not in sys.modules:
+        gc.freeze()
+
+
 def main(arguments: list[str] | None = None) -> None:
-    atexit.register(gc.freeze)  # or Python spends half a second sweeping torch's objects at exit
+    atexit.register(_skip_last_sweep)
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected on Windows, it lacks most letters
         sys.stdout.reconfigure(errors="backslashreplace")
     leader = os.environ.get("RANK", "0") == "0"

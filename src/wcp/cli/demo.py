@@ -24,7 +24,7 @@ def demo(seed: Seed = 0) -> None:
     few[kept] = y[kept]
     alone = WCPClassifier(method="supervised", safeguard=False, random_state=seed)
     models = {
-        "logistic regression, labels only": LogisticRegression(C=10).fit(X[kept], y[kept]),
+        "logistic regression, labels only": LogisticRegression(alpha=0.1).fit(X[kept], y[kept]),
         "the same network, labels only": alone.fit(X, few),
         "WCP, with the unlabeled digits": WCPClassifier(random_state=seed).fit(X, few),
     }

@@ -2,14 +2,11 @@
 
 import pkgutil
 from collections.abc import Mapping
-from typing import TypeVar
 
 from wcp.common.errors import InputError, nearest_hint
 
-Found = TypeVar("Found")
 
-
-def look_up(kind: str, name: str, built_in: Mapping[str, Found]) -> Found:
+def look_up[Found](kind: str, name: str, built_in: Mapping[str, Found]) -> Found:
     """A built-in by its name, or an import. Only ever called with names that the user typed."""
     if name in built_in:
         return built_in[name]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from operator import attrgetter
 from pathlib import Path
 from time import monotonic
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,6 @@ from wcp.training import ranks
 from wcp.training.runtime import Runtime
 
 PathLike = str | os.PathLike[str]
-Found = TypeVar("Found")
 # Parameters that describe this machine or this process, not the model.
 _LOCAL = ("device", "compile", "checkpoints", "checkpoint_every", "verbose")
 PARAMETERS = """
@@ -280,7 +279,7 @@ class Estimator(BaseEstimator):
     def _codes(self, y: Any, rows: int) -> np.ndarray:
         return self.run_.target.encode(self._given(y, rows), self.unlabeled)
 
-    def _applying(self, work: Callable[..., Found], X: Any, *arguments: Any) -> Found:
+    def _applying[Found](self, work: Callable[..., Found], X: Any, *arguments: Any) -> Found:
         """What `work` makes of the run, the examples in `X`, any `arguments` and the device."""
         check_is_fitted(self)
         with progress_bar(self.verbose):

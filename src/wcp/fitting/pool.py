@@ -61,7 +61,8 @@ class Pool:
     def some(self, labeled: Tensor, most: int) -> Tensor:
         """At `most` so many of those rows, but some of every stratum."""
         firsts = np.unique(self.target.strata(self.labels[labeled]), return_index=True)[1]
-        return torch.cat([labeled[:most], labeled[firsts[firsts >= most]]])
+        beyond = torch.from_numpy(firsts[firsts >= most])
+        return torch.cat([labeled[:most], labeled[beyond]])
 
     def examples(self, visible: Tensor, most: int = 5000) -> tuple[Tensor, Tensor, Tensor]:
         """Model inputs, their labels and their weights; not all, if that would take too long."""

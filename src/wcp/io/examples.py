@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from wcp.io.deep_images import Levels, as_bytes
 from wcp.io.frames import as_pandas
 from wcp.io.images import is_image
 
-Examples: TypeAlias = pd.DataFrame | np.ndarray
+type Examples = pd.DataFrame | np.ndarray
 LONE_COLUMN = "input"  # the name given to a plain list of texts or images
 
 

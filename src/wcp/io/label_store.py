@@ -125,7 +125,7 @@ class LabelStore:
         path = self._folder / LABELS
         try:
             with closing(
-                sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", 30, uri=True)
+                sqlite3.connect(f"{path.resolve().as_uri()}?mode=rw", timeout=30, uri=True)
             ) as found:
                 yield found
         except sqlite3.Error as error:

@@ -253,4 +253,4 @@ class Modality:
             name = cell if isinstance(cell, str | os.PathLike) else f"in row {row + 1}"
             log.warning(f"Skipped the image {name}: {reason}.")
         rows = np.delete(np.arange(len(table)), list(unreadable))
-        return inputs[rows] if unreadable else inputs, rows
+        return inputs[torch.from_numpy(rows)] if unreadable else inputs, rows

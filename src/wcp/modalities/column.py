@@ -70,7 +70,7 @@ def keep_components_in_proportion(scales: Sequence[Scale], deviations: np.ndarra
     for run in np.split(np.arange(len(scales)), rises):
         if len(run) >= _FEWEST_COMPONENTS and deviations[run].min() > 0:
             ratios = np.fmin(deviations[run].max() / deviations[run], _MOST_SHRINKING)
-            for place, ratio in zip(run, ratios.tolist(), strict=True):
+            for place, ratio in zip(run.tolist(), ratios.tolist(), strict=True):
                 scales[place].span *= ratio
 
 

@@ -53,7 +53,7 @@ def convnet(channels: int, side: int, classes: int, width: int) -> nn.Module:
 
 def channels_last(model: nn.Module) -> nn.Module:
     """`model` in the memory layout that convolutions run fastest in."""
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.to(memory_format=torch.channels_last)
 
 
 def _unit(

@@ -36,7 +36,7 @@ def load_encoder(name: EncoderName) -> TextEncoder | ImageEncoder:
             return ImageEncoder(body, settings, name.as_published).eval()
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_SAFELY)
         body = body.get_encoder() if body.config.is_encoder_decoder else body
-        ready = body.config.model_type in _BERTS and not transformers.__version__.startswith("4.")
+        ready = body.config.model_type in _BERTS
         after = nn.Sequential(
             *(part for path in name.dense.split() for part in _dense(folder / path))
         )

@@ -4,7 +4,7 @@ import copy
 import inspect
 import threading
 from contextlib import nullcontext
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,6 @@ from wcp.perturb.spaces import at_least_float32
 from wcp.training.runtime import moved_to
 
 FLOOR = 0.002  # of a class's probability; runs of format 1 have it for any number of classes
-Module = TypeVar("Module", bound=nn.Module)
 
 
 class Fitted(nn.Module):
@@ -32,7 +31,7 @@ class Fitted(nn.Module):
         super()._load_from_state_dict(state, prefix, *rest)
 
 
-def copy_on(device: torch.device, module: Module) -> Module:
+def copy_on[Module: nn.Module](device: torch.device, module: Module) -> Module:
     """`module` itself for the CPU, and a copy elsewhere: what is shared never moves."""
     return module if device.type == "cpu" else moved_to(device, copy.deepcopy(module))
 

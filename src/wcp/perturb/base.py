@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,6 @@ from wcp.perturb.call import Call, unwrapped
 from wcp.perturb.divergences import DIVERGENCES, Divergence, divergence_for
 from wcp.perturb.outputs import Output
 from wcp.perturb.spaces import Perturbation
-
-Part = TypeVar("Part")
 
 # From the perturbed output to the loss's terms, by name.
 Terms = Callable[[Tensor], dict[str, Tensor]]
@@ -125,7 +123,7 @@ class PerturbationLoss(nn.Module, ABC):
     ) -> WorstCase: ...
 
 
-def choose(kind: str, choice: str | Part, known: Mapping[str, Callable[[], Part]]) -> Part:
+def choose[Part](kind: str, choice: str | Part, known: Mapping[str, Callable[[], Part]]) -> Part:
     """Make the part that `choice` names, or return `choice` if it is a part already."""
     if not isinstance(choice, str):
         return choice

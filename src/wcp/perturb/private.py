@@ -7,7 +7,7 @@ stand-ins, or restore them in place of the real parameters.
 import sys
 import threading
 from collections import UserDict
-from collections.abc import Iterable, Iterator, MutableMapping
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -44,32 +44,23 @@ def private(tables: Iterable[tuple[nn.Module, str]]) -> Iterator[None]:
     A table is named as the module's attribute: `_parameters`, `_buffers`, `_forward_hooks`, ….
     """
     thread, taken = threading.get_ident(), []
-    with ExitStack() as cleanup:
-        try:
-            with _bookkeeping:
-                for module, name in tables:
-                    table = vars(module)[name]
-                    if isinstance(table, dict):
-                        table = vars(module)[name] = _PerThread(table)
-                    if isinstance(table, _PerThread):
-                        table.copies.setdefault(thread, []).append(table.shared.copy())
-                        taken.append((module, name, table))
-                    else:  # TorchScript keeps its tables in C++, so they are changed and put back
-                        cleanup.callback(_put_back, table, list(table.items()))
-            yield
-        finally:
-            with _bookkeeping:
-                for module, name, table in taken:
-                    table.copies[thread].pop()
-                    if not table.copies[thread]:
-                        del table.copies[thread]
-                    if not table.copies:
-                        vars(module)[name] = table.shared
-
-
-def _put_back(table: MutableMapping[str, Any], items: list[tuple[str, Any]]) -> None:
-    for key, value in items:
-        table[key] = value
+    try:
+        with _bookkeeping:
+            for module, name in tables:
+                table = vars(module)[name]
+                if not isinstance(table, _PerThread):
+                    table = vars(module)[name] = _PerThread(table)
+                table.copies.setdefault(thread, []).append(table.shared.copy())
+                taken.append((module, name, table))
+        yield
+    finally:
+        with _bookkeeping:
+            for module, name, table in taken:
+                table.copies[thread].pop()
+                if not table.copies[thread]:
+                    del table.copies[thread]
+                if not table.copies:
+                    vars(module)[name] = table.shared
 
 
 @contextmanager
@@ -79,7 +70,7 @@ def in_this_thread(modules: list[nn.Module]) -> Iterator[None]:
         # On an accelerator, autograd would run a checkpointed block again in a thread of its own.
         cleanup.enter_context(torch.autograd.set_multithreading_enabled(False))
         compiled = "torch._dynamo" in sys.modules and any(map(_is_compiled, modules))
-        if compiled or any(isinstance(m, nn.RNNBase | torch.jit.ScriptModule) for m in modules):
+        if compiled or any(isinstance(m, nn.RNNBase) for m in modules):
             cleanup.enter_context(_one_at_a_time)  # these hold on to weights outside their tables
         if compiled:
             cleanup.enter_context(torch.compiler.set_stance("force_eager"))

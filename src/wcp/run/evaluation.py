@@ -38,7 +38,8 @@ def columns(run: Run, inputs: Tensor, device: torch.device) -> list[dict[str, An
     size = min(_MOST_ROWS, _PREDICTIONS // max(1, len(features)))
     if len(features) < 2 or size < _FEWEST_ROWS:  # among hundreds of columns, no one matters
         return []
-    sample = inputs[np.random.default_rng(0).permutation(len(inputs))[:size]]
+    order = np.random.default_rng(0).permutation(len(inputs))
+    sample = inputs[torch.from_numpy(order[:size])]
 
     blend = copy_on(device, run.blend)
 

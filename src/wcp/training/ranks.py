@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
@@ -15,7 +14,6 @@ from torch import Tensor
 from wcp.common.errors import TrainingError
 
 _in_step = ContextVar("in_step", default=False)
-Number = TypeVar("Number", int, float)
 # How gloo and NCCL say that the other end has gone. They have no exception of its own for it.
 _PEER_GONE = re.compile("(closed|reset) by (remote )?peer|broken pipe|remote process exited", re.I)
 
@@ -58,7 +56,7 @@ def average(tensors: Sequence[Tensor]) -> None:
         tensor.copy_(part.view(tensor.shape))
 
 
-def agreed(value: Number) -> Number:
+def agreed[Number: (int, float)](value: Number) -> Number:
     """The first rank's `value`."""
     if count() == 1:
         return value

@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 from torch import nn
@@ -14,8 +13,6 @@ from wcp.perturb.kernels import cpu_has_bfloat16
 
 # Compiling takes about a minute, which a GPU earns back within this many steps.
 _STEPS_WORTH_COMPILING = 40_000
-
-Module = TypeVar("Module", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -82,7 +79,7 @@ def image_layout(device: torch.device) -> torch.memory_format:
     return torch.channels_last if device.type in ("cpu", "cuda") else torch.contiguous_format
 
 
-def moved_to(device: torch.device, model: Module) -> Module:
+def moved_to[Module: nn.Module](device: torch.device, model: Module) -> Module:
     if image_layout(device) != torch.channels_last:
         for tensor in (*model.parameters(), *model.buffers()):
             tensor.data = tensor.data.clone(memory_format=torch.contiguous_format)
