@@ -61,7 +61,6 @@ def steps(trainer, count):
 def step_speed(runtime, rounds):
     ours = papers.cifar10("wcp", "paper").recipe.using(search="shared", mask="shared")
     theirs = ours.using(f"{__name__}:Published")
-    runtime = replace(runtime, compile=True)
     trainers = [
         cifar_trainer(cnn13(3, 10), *pair)
         for pair in ((theirs, replace(runtime, bfloat16=False)), (theirs, runtime), (ours, runtime))
@@ -69,8 +68,8 @@ def step_speed(runtime, rounds):
     for trainer in trainers[1:]:
         channels_last(trainer.model)
     trainers[0].model.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-    _, compiling = timed(trainers[2].speed_up)
-    trainers[1].speed_up()
+    _, compiling = timed(trainers[2].compile)
+    trainers[1].compile()
     # Several steps go between two waits, so that the host may run ahead as it does in training.
     bursts = [partial(steps, trainer, BURST) for trainer in trainers]
     seconds = take_turns(bursts, rounds)

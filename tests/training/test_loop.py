@@ -115,6 +115,25 @@ def test_a_step_that_cannot_be_compiled_runs_as_it_is(fault, monkeypatch, caplog
     assert_same(eager, fallen_back, rtol=0, atol=0)
 
 
+def test_the_users_own_python_is_not_frozen_unasked(monkeypatch):
+    class Counting(nn.Module):
+        calls = 0
+
+        def forward(self, logits):
+            self.calls += 1
+            return logits * self.calls
+
+    compiled = []
+    monkeypatch.setattr(Runtime, "compiles", lambda *_: True)
+    monkeypatch.setattr(Trainer, "compile", lambda trainer: compiled.append(trainer))
+    stock = make_trainer()
+    own = make_trainer()
+    own.model.append(Counting())
+    stock.run()
+    own.run()
+    assert compiled == [stock]
+
+
 def test_only_long_gpu_runs_wait_for_the_compiler():
     gpu = Runtime(torch.device("cuda"), True)
     assert [gpu.compiles(500), gpu.compiles(50_000), CPU.compiles(50_000)] == [False, True, False]

@@ -23,9 +23,11 @@ def compile_passes(passes: Passes, example: Batch, backend: str = "inductor") ->
     recorded = make_fx(lambda batch: passes(batch))(example)  # it miscounts a method's arguments
     recorded.graph.eliminate_dead_code()
     recorded.recompile()
-    compiled = torch.compile(recorded, fullgraph=True, dynamic=False, backend=backend)
+    mode = "reduce-overhead" if example.inputs.is_cuda else None  # CUDA graphs
+    compiled = torch.compile(recorded, fullgraph=True, dynamic=False, backend=backend, mode=mode)
 
     def run(batch: Batch) -> Any:
+        torch.compiler.cudagraph_mark_step_begin()
         with torch.no_grad():
             return compiled(batch)
 

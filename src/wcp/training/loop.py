@@ -18,7 +18,6 @@ from wcp.training import ranks
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.compilation import Passes, compile_passes
-from wcp.training.cuda_graph import CudaGraph
 from wcp.training.muon import Muon
 from wcp.training.recipe import Recipe
 from wcp.training.runtime import Runtime, moved_to
@@ -56,9 +55,7 @@ class Trainer:
         self.history: list[dict[str, float]] = []
         self.notes: dict[str, Any] = {}  # whatever the caller wants kept in checkpoints
         self.compiles = runtime.compiles(self.steps)
-        self._passes: Passes = self.passes
-        self._warm_start_passes: Passes = self._labeled_passes
-        self._sped_up = False
+        self._compiled: Passes | None = None
 
     @property
     def steps(self) -> int:
@@ -76,9 +73,6 @@ class Trainer:
     def passes(self, batch: Batch) -> _LossAndGradients:
         return self._differentiated(self.method, batch)
 
-    def _labeled_passes(self, batch: Batch) -> _LossAndGradients:
-        return self._differentiated(self.method.labeled_loss, batch)
-
     def _differentiated(
         self, objective: Callable[[nn.Module, Batch], Tensor], batch: Batch
     ) -> _LossAndGradients:
@@ -89,25 +83,19 @@ class Trainer:
     def compile(self, backend: str = "inductor") -> None:
         state = copy.deepcopy([self.model.state_dict(), self.method.state_dict()])
         try:
-            self._passes = compile_passes(self.passes, self.batches.at(0, 0.0), backend)
+            self._compiled = compile_passes(self.passes, self.batches.at(0, 0.0), backend)
         finally:
             self.model.load_state_dict(state[0])
             self.method.load_state_dict(state[1])
 
-    def speed_up(self) -> None:
-        """Compile the passes where that pays, and on a GPU replay them as a CUDA graph."""
-        if self._sped_up or not self._recordable():
-            return
-        self._sped_up = True
-        if self.compiles:
+    def _compile_where_it_pays(self) -> None:
+        if self._compiled is None and self.compiles and self._recordable():
             try:
                 self.compile()
             except Exception as error:  # no Triton, no C++ compiler, a branch on a value, …
                 reason = str(error).strip().split("\n")[0]
                 log.warning(f"Training uncompiled, because compiling failed: {reason}")
-        if self.runtime.device.type == "cuda":
-            self._passes = CudaGraph(self._passes)
-            self._warm_start_passes = CudaGraph(self._warm_start_passes)
+                self._compiled = self.passes
 
     def _recordable(self) -> bool:
         """Whether every step makes the same operations, so that one recording serves for all."""
@@ -121,8 +109,8 @@ class Trainer:
         # Batches of tokens change their shape.
         if unrecorded or not self.batches.at(0, 0.0).inputs.is_floating_point():
             return False
-        if self.runtime.compile is not None:
-            return self.runtime.compile
+        if self.runtime.compile:
+            return True
         # A recording would freeze whatever the user's code draws or counts in Python.
         modules = [*self.model.modules(), *self.method.modules()]
         return all(type(module).__module__.startswith(("torch.nn.", "wcp.")) for module in modules)
@@ -155,10 +143,11 @@ class Trainer:
     def _next_passes(self) -> _LossAndGradients:
         start = self.warm_start_steps
         if self.done < start:
-            return self._warm_start_passes(self.batches.at(self.done, 0.0, labels_only=True))
+            batch = self.batches.at(self.done, 0.0, labels_only=True)
+            return self._differentiated(self.method.labeled_loss, batch)
         # The method's own schedule, such as its ramp, begins where the warm start ends.
         progress = min(1.0, (self.done - start) / (self.steps - start))
-        return self._passes(self.batches.at(self.done, progress))
+        return (self._compiled or self.passes)(self.batches.at(self.done, progress))
 
     def run(
         self, stage: str = "training", checkpoints: Checkpoints | None = None, until: float = 1.0
@@ -172,7 +161,7 @@ class Trainer:
             checkpoints.deferring_signals() if checkpoints else nullcontext(),
         ):
             if self.done < last:
-                self.speed_up()
+                self._compile_where_it_pays()
             while self.done < last:
                 total, counted = total + self.step(), counted + 1
                 if self.done % between == 0 or self.done == last:
@@ -230,7 +219,7 @@ class Trainer:
             self.step()
 
         with self.runtime.seeded():
-            self.speed_up()
+            self._compile_where_it_pays()
             for _ in range(_UNTIMED_STEPS):
                 step()
             self.runtime.wait()

@@ -12,7 +12,7 @@ from wcp.common.errors import InputError
 from wcp.perturb.kernels import cpu_has_bfloat16
 
 # Compiling takes about a minute, which a GPU earns back within this many steps.
-_STEPS_WORTH_COMPILING = 40_000
+_STEPS_WORTH_COMPILING = 10_000
 
 
 @dataclass(frozen=True)
