@@ -21,7 +21,7 @@ from tasks import LABELS, for_peers, load
 from torch import nn
 
 import wcp
-from wcp.targets.classes import draw_labels
+from wcp.targets import draw_labels
 
 POOL, ASIDE, SEEDS = 20_000, 1500, range(3)
 BATCH, RATE, RAMP = 128, 0.002, 0.4

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 
 from wcp.reproduce.data_sets import DATA_SETS
-from wcp.targets.classes import Classes, draw_labels
+from wcp.targets import Classes, draw_labels
 
 SHARED = Path(os.environ.get("WCP_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 DATA = SHARED / "data"

@@ -9,7 +9,7 @@ from torch import nn
 
 from wcp import VATLoss, WCPLoss
 from wcp.modalities.augment import ImageViews
-from wcp.networks.convnet import channels_last
+from wcp.nn.convnet import channels_last
 from wcp.targets import draw_labels
 from wcp.training.batches import apply
 from wcp.training.memory import keep_freed_memory

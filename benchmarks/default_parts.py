@@ -37,7 +37,7 @@ if __name__ == "__main__":
     print_hardware()
     print_header("validation error, %", *TASKS)
     for title, settings in VARIANTS.items():
-        no_graph = mock.patch("wcp.learners.lineups.node_limit", return_value=0)
+        no_graph = mock.patch("wcp.learners.selection.node_limit", return_value=0)
         with no_graph if title == NO_GRAPH else nullcontext():
             print_row(
                 title, *(spread(error(name, seed, settings) for seed in SEEDS) for name in TASKS)

@@ -5,7 +5,7 @@ from common import hide, image_set, print_hardware, print_header, print_row, spr
 from torch import nn
 
 from wcp import WCPClassifier
-from wcp.networks.projection import Projection
+from wcp.geometry.projection import Projection
 
 
 def network(shape, classes):

@@ -11,8 +11,8 @@ from sklearn.neighbors import NearestNeighbors
 from tasks import load
 
 import wcp
-from wcp.fitting.certificate import certificate
-from wcp.fitting.novelty import NOVEL
+from wcp.uncertainty.certificate import certificate
+from wcp.uncertainty.novelty import NOVEL
 
 SEEDS, DRAWS, POOL = range(3), 10, 3000
 AUDITS, AUDITED, PRECISION = 200, 200, 0.95

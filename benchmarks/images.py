@@ -24,7 +24,7 @@ from common import (
 from wcp import Method
 from wcp.modalities import defaults
 from wcp.modalities.augment import ImageViews
-from wcp.networks.convnet import channels_last, whitened_convnet
+from wcp.nn.convnet import channels_last, whitened_convnet
 from wcp.reproduce import papers
 from wcp.reproduce.networks import cnn13, layers_at
 from wcp.training.batches import TrainingSet

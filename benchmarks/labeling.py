@@ -24,11 +24,11 @@ from sklearn.linear_model import LogisticRegression
 from tasks import for_peers, load
 
 import wcp
-from wcp.io.gathering import gather
-from wcp.io.opening import open_sources
-from wcp.labeling.app.book import Book
-from wcp.labeling.app.session import Session
+from wcp.app.annotations import Annotations
+from wcp.app.session import Session
 from wcp.modalities import Request as Examples
+from wcp.sources.merging import merge_sources
+from wcp.sources.opening import open_sources
 
 SEEDS, COUNTS = range(3), (10, 15, 20, 30, 40, 55, 70, 90, 120, 160, 220, 300, 400, 500)
 
@@ -65,8 +65,10 @@ def table_in(folder, rows):
 
 
 def session_on(data, folder):
-    book = Book(gather(open_sources(data, "train"), None, need_target=False), folder, "classes", {})
-    session = Session(book, Examples(book.X), None, torch.device("cpu"))
+    annotations = Annotations(
+        merge_sources(open_sources(data, "train"), None, need_target=False), folder, "classes", {}
+    )
+    session = Session(annotations, Examples(annotations.X), None, torch.device("cpu"))
     session.sample(10**9)
     session.think()
     return session
@@ -157,8 +159,8 @@ def kills(folder):
                 found = ask("answer", rows=[row], label=truth[row], asked=True)
                 rows.add(row)
                 row = found["item"]["row"]
-    kept = Book(
-        gather(open_sources(data, "train"), None, need_target=False),
+    kept = Annotations(
+        merge_sources(open_sources(data, "train"), None, need_target=False),
         folder / "killed",
         "classes",
         {},

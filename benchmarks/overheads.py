@@ -29,16 +29,16 @@ from PIL import Image, ImageOps
 from sklearn.manifold import TSNE
 
 import wcp
-from wcp.fitting.blend import NETWORK
-from wcp.io.files import write_file
-from wcp.io.images import decode_all
-from wcp.io.tables import write_table
+from wcp.data.formats.tables import write_table
+from wcp.data.images.decoding import decode_all
+from wcp.encoders import EncoderName, inference_encoder
+from wcp.ensemble.blend import NETWORK
 from wcp.methods import METHODS
 from wcp.modalities.augment import ImageViews, noisy_rows
 from wcp.modalities.defaults import ENCODERS
-from wcp.networks import EncoderName, tuned_encoder
-from wcp.networks.committee import Committee
+from wcp.nn.committee import Committee
 from wcp.reproduce.networks import mlp
+from wcp.storage.files import write_file
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
 from wcp.training.recipe import Recipe, Schedule
@@ -219,7 +219,7 @@ def encoders(folder):
     texts = pd.read_csv(DATA / "banking77" / "test.csv").sample(frac=1, random_state=0)
     examples = {"text": (texts.text.tolist(), (300, 3000)), "image": (flowers(), (40, 400))}
     for kind, (items, sizes) in examples.items():
-        encoder = tuned_encoder(EncoderName.resolve(ENCODERS[kind]), Runtime.pick("cpu"))
+        encoder = inference_encoder(EncoderName.resolve(ENCODERS[kind]), Runtime.pick("cpu"))
 
         def make(size, encoder=encoder, kind=kind, items=items):
             X = items[:size]

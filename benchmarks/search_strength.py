@@ -5,10 +5,10 @@ from common import image_set, print_hardware, print_header, print_row, spread
 
 from wcp import PowerSearch, Relative, WCPLoss
 from wcp.modalities.augment import ImageViews
-from wcp.networks.convnet import convnet
+from wcp.nn.convnet import convnet
 from wcp.perturb import MaskSearch, Perturbation
 from wcp.perturb.spaces import joint_norm
-from wcp.targets.classes import draw_labels
+from wcp.targets import draw_labels
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
 from wcp.training.recipe import Recipe, Schedule

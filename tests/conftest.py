@@ -114,8 +114,8 @@ def image_encoder(tmp_path_factory):
 def real_encoder():
     """The default for texts, for what only a trained encoder can show."""
     from wcp import InputError
+    from wcp.encoders import EncoderName
     from wcp.modalities.defaults import ENCODERS
-    from wcp.networks import EncoderName
 
     try:
         return EncoderName.resolve(ENCODERS["text"])

@@ -76,7 +76,7 @@ def blobs(rows=300, classes=3, labels=4, seed=0, columns=4):
 
 def pool_of(X, y, groups=None):
     """A pool of the rows as they are. −1 is unlabeled."""
-    from wcp.fitting.pool import make_pool
+    from wcp.ensemble.pool import make_pool
     from wcp.targets.classes import Classes
     from wcp.training.batches import as_stored
 

@@ -6,11 +6,7 @@ from .estimators import (
     WCPTagger as WCPTagger,
     load as load,
 )
-from .fitting.folds import LabeledFolds as LabeledFolds
-from .io.reading import read as read
-from .labeling.large import stream_predictions as stream_predictions
-from .labeling.predictions import Predictions as Predictions
-from .labeling.suggestions import write_audit as write_audit, write_suggestions as write_suggestions
+from .estimators.folds import LabeledFolds as LabeledFolds
 from .methods import Batch as Batch, Method as Method, Task as Task
 from .perturb import (
     KL as KL,
@@ -21,3 +17,7 @@ from .perturb import (
     VATLoss as VATLoss,
     WCPLoss as WCPLoss,
 )
+from .sources.reading import read as read
+from .workflows.predict import Predictions as Predictions
+from .workflows.streaming import stream_predictions as stream_predictions
+from .workflows.suggest import write_audit as write_audit, write_suggestions as write_suggestions

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 from helpers import pets, write_shards
 
-from wcp.io.tables import open_table
+from wcp.data.formats.tables import open_table
 
 QUICK = "--steps", 20
 

@@ -19,9 +19,9 @@ from PIL import Image
 
 from wcp import InputError, Predictions, WCPClassifier, load, read, write_suggestions
 from wcp.cli import main
-from wcp.io import run_files
-from wcp.io.cache import EmbeddingCache
-from wcp.io.files import write_file
+from wcp.storage import run_files
+from wcp.storage.cache import EmbeddingCache
+from wcp.storage.files import write_file
 
 TRAIN = "train d.csv --steps 2 --no-safeguard --method supervised --overwrite --out"
 
@@ -103,11 +103,11 @@ def count_writes(monkeypatch, wcp, line):
 def test_a_failure_at_any_write_changes_nothing_and_ends_in_a_message(wcp, home, monkeypatch, line):
     import torch.onnx
 
-    from wcp.run import report
+    from wcp.report import fit_report as report
 
     once(monkeypatch, torch.onnx, "export")
     fitted = load("run").run_
-    monkeypatch.setattr("wcp.estimators.base.make_run", lambda *_: fitted)
+    monkeypatch.setattr("wcp.estimators.base.fit_run", lambda *_: fitted)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, dpi: to.write_text("png"))
     once(monkeypatch, report, "_survey")
     before, writes = contents(), count_writes(monkeypatch, wcp, line)

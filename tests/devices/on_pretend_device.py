@@ -9,9 +9,9 @@ from devices import pretend
 from helpers import blobs, own_network, reviews, small_mlp, stripes
 
 import wcp
+from wcp.encoders import EncoderName, load_encoder
 from wcp.methods import METHODS
 from wcp.modalities import defaults
-from wcp.networks import EncoderName, load_encoder
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer
 

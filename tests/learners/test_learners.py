@@ -6,9 +6,9 @@ from helpers import blobs, own_network, pool_of
 from sklearn.datasets import make_moons
 
 import wcp
+from wcp.geometry import random_walk
 from wcp.learners import Fitted, Learner, forest
 from wcp.learners.graph import spread_labels
-from wcp.networks import random_walk
 
 
 def test_the_stored_forest_predicts_like_scikit_learns_trees():

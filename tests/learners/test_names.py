@@ -6,7 +6,7 @@ import torch
 from helpers import blobs, pets, stripes, topics
 
 from wcp import InputError, WCPClassifier, WCPTagger, load
-from wcp.io.class_lists import read_classes
+from wcp.data.formats.class_lists import read_classes
 from wcp.modalities import defaults
 
 
@@ -70,11 +70,11 @@ def test_the_list_fills_a_dropdown(wcp):
     pets()[0].to_csv("pets.csv", index=False)
     wcp("train", "pets.csv", "--classes", "cat, dog,=bird", "--steps", 10, "--out", "run")
     wcp("suggest", "run", "pets.csv", "--out", "next.xlsx")
-    book = openpyxl.load_workbook("next.xlsx")
-    assert [(c.value, c.data_type) for c in book["choices"]["A"]] == [
+    annotations = openpyxl.load_workbook("next.xlsx")
+    assert [(c.value, c.data_type) for c in annotations["choices"]["A"]] == [
         (n, "s") for n in ("cat", "dog", "=bird")
     ]
-    assert book.active.data_validations.dataValidation[0].formula1 == "choices!$A$1:$A$3"
+    assert annotations.active.data_validations.dataValidation[0].formula1 == "choices!$A$1:$A$3"
     wcp("train", "pets.csv", "next.xlsx", "--steps", 10, "--out", "again")
 
 
@@ -113,5 +113,5 @@ def test_the_data_decides_how_small_images_are_read(image_encoder, monkeypatch):
     def oracle(cells, *_):
         return torch.tensor([[cell[0, 0, 0], cell[1, 1, 1] / 2550] for cell in cells]).float(), {}
 
-    monkeypatch.setattr("wcp.modalities.columns.embed", oracle)
+    monkeypatch.setattr("wcp.modalities.features.embed", oracle)
     assert quick().fit(noise, np.where(few, truth, -1)).run_.modality.kind == "columns"

@@ -6,8 +6,8 @@ from helpers import pets, reviews
 from hypothesis import given, strategies as st
 
 from wcp import InputError
-from wcp.io.dates import read_dates
-from wcp.io.numbers import NumberFormat
+from wcp.data.parsing.dates import read_dates
+from wcp.data.parsing.numbers import NumberFormat
 from wcp.modalities import Request, embedding, fit_modality
 
 CPU = torch.device("cpu")

@@ -72,13 +72,13 @@ def test_the_protocol(wcp, shards, monkeypatch):
 
 
 def test_a_cut_down_run_is_narrower_and_says_so(wcp, shards, monkeypatch):
-    trainer, made = protocol.Job.trainer, []
+    trainer, made = protocol.FitConfig.trainer, []
 
     def noted(*arguments):
         made.append(trainer(*arguments))
         return made[-1]
 
-    monkeypatch.setattr(protocol.Job, "trainer", noted)
+    monkeypatch.setattr(protocol.FitConfig, "trainer", noted)
     monkeypatch.setattr("wcp.training.runtime.cpu_has_bfloat16", lambda: True)
     command = "reproduce", "table3", "--data", shards, "--seeds", 1, "--row", "Additive", *TINY
     shown = " ".join(wcp(*command, "--width", 1 / 16, "--bfloat16").out.split())

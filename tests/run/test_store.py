@@ -98,7 +98,7 @@ def test_a_checkpoint_under_other_folds_is_not_resumed(tmp_path, monkeypatch, ca
     X, y, _ = blobs()
     model = wcp.WCPClassifier(steps=20, random_state=0, checkpoints=tmp_path)
     with monkeypatch.context() as patch:
-        patch.setattr("wcp.fitting.pool._MOST_HELD_OUT", 6)
+        patch.setattr("wcp.ensemble.pool._MOST_HELD_OUT", 6)
         model.fit(X, y)
     resumed = model.fit(X, y).predict_proba(X)
     assert "starts again" in caplog.text

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given, strategies as st
 
 from wcp import InputError
-from wcp.io.labels import question_marks
-from wcp.targets.classes import Classes, draw_labels
+from wcp.data.parsing.labels import question_marks
+from wcp.targets import Classes, draw_labels
 
 
 def encoded(labels, mark=None):

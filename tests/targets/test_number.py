@@ -14,9 +14,9 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from wcp import InputError, WCPRegressor, load
-from wcp.fitting.certificate import RISK, tolerance
-from wcp.learners.process import _kernel
-from wcp.targets.kinds import kind_of
+from wcp.learners.gaussian_process import _kernel
+from wcp.targets.detection import kind_of
+from wcp.uncertainty.certificate import RISK, tolerance
 
 REPEATS = "a repeated label is no more evidence"
 

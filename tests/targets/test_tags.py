@@ -14,7 +14,7 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from wcp import InputError, WCPClassifier, WCPTagger, load
-from wcp.io.tag_cells import tag_lists
+from wcp.data.parsing.tag_cells import tag_lists
 from wcp.targets import Tags
 
 

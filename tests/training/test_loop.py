@@ -7,9 +7,9 @@ from hypothesis import given, strategies as st
 from torch import nn
 
 from wcp import InputError, TrainingError
-from wcp.learners.job import Job
+from wcp.learners.config import FitConfig
 from wcp.modalities.augment import ImageViews
-from wcp.networks.convnet import whitened_convnet
+from wcp.nn.convnet import whitened_convnet
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer
@@ -206,7 +206,7 @@ def test_a_time_budget_counts_the_warm_starts_cheaper_steps(seconds, monkeypatch
 
 
 def test_a_checkpoint_of_another_network_starts_again(tmp_path, caplog):
-    job, old = Job(CPU, 0, checkpoints=Checkpoints(tmp_path, {})), make_trainer()
+    job, old = FitConfig(CPU, 0, checkpoints=Checkpoints(tmp_path, {})), make_trainer()
     job.finish("stage", job.trainer("stage", old.model, old.data, old.recipe))
     assert job.trainer("stage", old.model, old.data, old.recipe).done == 8
     assert job.trainer("stage", nn.Sequential(old.model), old.data, old.recipe).done == 0

@@ -8,8 +8,8 @@ from wcp.cli import terminal
 from wcp.cli.terminal import print_line
 from wcp.common import limits
 from wcp.common.options import AUDITED
-from wcp.io.guards import require_free, require_present
-from wcp.io.run_files import require_finished
+from wcp.storage.guards import require_free, require_present
+from wcp.storage.run_files import require_finished
 
 _DATA = "The data that you will predict. Then any sheets already filled in."
 

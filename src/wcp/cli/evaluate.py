@@ -5,8 +5,8 @@ import json
 from typer import Option
 
 from wcp.cli.terminal import Data, Device, Encoding, Model, Run, Sheet, Target, print_line
-from wcp.io.guards import require_present
-from wcp.io.run_files import require_finished
+from wcp.storage.guards import require_present
+from wcp.storage.run_files import require_finished
 
 _FORMATS, _MOST_COLUMNS = {"rows": ",", "threshold": ".4g", "held_out_error": ""}, 10
 
@@ -27,13 +27,13 @@ def evaluate(
     require_finished(run)
     require_present(data)
     from wcp import load
-    from wcp.io.gathering import gather
-    from wcp.io.opening import open_sources
-    from wcp.targets.measures import summary
+    from wcp.sources.merging import merge_sources
+    from wcp.sources.opening import open_sources
+    from wcp.targets.metrics import summary
 
     estimator = load(run, model).set_params(device=device)
     sources = open_sources(data, "test", encoding, sheet)
-    tested = gather(sources, target or estimator.run_.target.column, estimator.unlabeled)
+    tested = merge_sources(sources, target or estimator.run_.target.column, estimator.unlabeled)
     scores = estimator.evaluate(tested.X, tested.y)
     if as_json:
         print_line(json.dumps(scores))

@@ -5,8 +5,8 @@ from pathlib import Path
 from typer import Option
 
 from wcp.cli.terminal import Model, Overwrite, Run, print_line
-from wcp.io.guards import code_files, require_free
-from wcp.io.run_files import require_finished
+from wcp.storage.guards import code_files, require_free
+from wcp.storage.run_files import require_finished
 
 
 def export(

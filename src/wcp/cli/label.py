@@ -10,8 +10,8 @@ from typer import Option
 from wcp.cli import terminal
 from wcp.cli.terminal import print_line
 from wcp.common import log
-from wcp.io import run_files
-from wcp.io.guards import require_free, require_no_input, require_present, require_writable
+from wcp.storage import run_files
+from wcp.storage.guards import require_free, require_no_input, require_present, require_writable
 
 
 def label(
@@ -41,23 +41,25 @@ def label(
     run_files.require_ours(out, [*run_files.FINISHED, run_files.LABELS])
     from waitress import create_server
 
-    from wcp.io.class_lists import read_classes
-    from wcp.io.gathering import gather
-    from wcp.io.label_store import LabelStore
-    from wcp.io.opening import open_sources
-    from wcp.io.reading import remembered_target
-    from wcp.labeling.app.book import Book
-    from wcp.labeling.app.refits import Trainings
-    from wcp.labeling.app.server import listening, make_app
-    from wcp.labeling.app.session import Session
-    from wcp.labeling.stored import write_labels
-    from wcp.labeling.tasks import task_of
+    from wcp.annotations.store import LabelStore
+    from wcp.app.annotations import Annotations
+    from wcp.app.refits import Trainings
+    from wcp.app.server import listening, make_app
+    from wcp.app.session import Session
+    from wcp.data.formats.class_lists import read_classes
     from wcp.modalities import Request
+    from wcp.sources.merging import merge_sources
+    from wcp.sources.opening import open_sources
+    from wcp.sources.reading import remembered_target
     from wcp.training.runtime import Runtime
+    from wcp.workflows.export_labels import write_labels
+    from wcp.workflows.tasks import task_of
 
     (source,) = open_sources(data, "train", encoding, sheet)
     mark = None if unlabeled == "blank" else unlabeled
-    gathered = gather([source], target or remembered_target(source, [out]), mark, need_target=False)
+    gathered = merge_sources(
+        [source], target or remembered_target(source, [out]), mark, need_target=False
+    )
     if export is not None:
         require_free(export, overwrite, source.files())
         print_line(f"Wrote {write_labels(gathered, out, export):,} labels to {export}.")
@@ -72,8 +74,10 @@ def label(
     arguments += [*(f"--ignore={name}" for name in ignore or ()), "--", str(data)]
 
     with listening(port) as listener:
-        book = Book(gathered, out, kind, listed)
-        session = Session(book, request, Trainings(out, arguments), Runtime.pick(device).device)
+        annotations = Annotations(gathered, out, kind, listed)
+        session = Session(
+            annotations, request, Trainings(out, arguments), Runtime.pick(device).device
+        )
         app, address = make_app(session, source, out, listener.getsockname()[1])
         server = create_server(app, sockets=[listener], threads=6)
         logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page of photos must queue
@@ -87,4 +91,6 @@ def label(
                 server.run()
         finally:
             session.stop()
-    print_line(f"{len(book.labels(audited=True)):,} labels are in {out}. The same command goes on.")
+    print_line(
+        f"{len(annotations.labels(audited=True)):,} labels are in {out}. The same command goes on."
+    )

@@ -6,8 +6,8 @@ from typer import Argument, Option
 
 from wcp.cli.terminal import Data, Device, Encoding, Model, Overwrite, Run, Sheet, print_line
 from wcp.common import InputError
-from wcp.io.guards import require_free, require_outside, require_present
-from wcp.io.run_files import require_finished
+from wcp.storage.guards import require_free, require_outside, require_present
+from wcp.storage.run_files import require_finished
 
 
 def predict(
@@ -41,7 +41,7 @@ def predict(
     if sort_into is not None:
         require_outside(sort_into, data)
     from wcp import Predictions, load, stream_predictions
-    from wcp.io.pieces import comes_in_pieces
+    from wcp.data.formats.chunks import comes_in_pieces
     from wcp.training import ranks
 
     estimator = load(run, model).set_params(device=device)

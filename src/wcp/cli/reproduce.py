@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from wcp.cli.terminal import Compile, Device, Model, print_line
 from wcp.common import InputError, nearest_hint
-from wcp.io.guards import require_writable
+from wcp.storage.guards import require_writable
 
 Variant = Literal["released", "paper", "shared"]
 

@@ -8,8 +8,8 @@ from wcp.cli import terminal
 from wcp.cli.terminal import print_line
 from wcp.common import limits
 from wcp.common.options import SUGGESTIONS
-from wcp.io.guards import require_free, require_present
-from wcp.io.run_files import is_finished
+from wcp.storage.guards import require_free, require_present
+from wcp.storage.run_files import is_finished
 
 _PATHS = "A run, if there is one yet. Then the data, and any sheets already filled in."
 
@@ -37,7 +37,7 @@ def suggest(
     if trained and len(paths) == 1:
         raise BadParameter("Name the data after the run.")
     from wcp import WCPClassifier, load, write_suggestions
-    from wcp.io.class_lists import read_classes
+    from wcp.data.formats.class_lists import read_classes
 
     unfitted = WCPClassifier(
         classes=classes and read_classes(classes, encoding), encoder=encoder, unlabeled=None

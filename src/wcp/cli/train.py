@@ -15,10 +15,10 @@ from wcp.cli.tensorboard import events_in
 from wcp.cli.terminal import print_line
 from wcp.common import InputError
 from wcp.common.options import CHECKPOINT_EVERY, seconds_in
-from wcp.io import run_files
-from wcp.io.files import together, write_file
-from wcp.io.guards import require_no_input, require_present, require_writable
-from wcp.io.run_files import (
+from wcp.storage import run_files
+from wcp.storage.files import together, write_file
+from wcp.storage.guards import require_no_input, require_present, require_writable
+from wcp.storage.run_files import (
     ANSWERS,
     FINISHED,
     LABELS,
@@ -80,14 +80,14 @@ def train(
     )
     if time is not None:
         seconds_in(time)
-    from wcp.io.class_lists import read_classes
-    from wcp.io.gathering import gather
-    from wcp.io.label_store import LabelStore
-    from wcp.io.opening import open_sources
-    from wcp.io.reading import apart, read_with
-    from wcp.labeling.tasks import estimator_for, only_some
+    from wcp.annotations.store import LabelStore
+    from wcp.data.formats.class_lists import read_classes
+    from wcp.sources.merging import merge_sources
+    from wcp.sources.opening import open_sources
+    from wcp.sources.reading import apart, read_with
     from wcp.training import ranks
     from wcp.training.memory import keep_freed_memory
+    from wcp.workflows.tasks import estimator_for, only_some
 
     keep_freed_memory()
     mark = None if unlabeled == "blank" else unlabeled
@@ -100,7 +100,7 @@ def train(
     estimator, y = estimator_for(reading.data, kind, listed or reading.classes or None, unlabeled)
     if labels is not None:
         y = only_some(estimator, y, labels, seed)
-    tested = test and gather(open_sources(test, "test", encoding, sheet), str(y.name), mark)
+    tested = test and merge_sources(open_sources(test, "test", encoding, sheet), str(y.name), mark)
     estimator.set_params(**{name: context.params[name] for name in _AS_GIVEN.split()})
     estimator.set_params(search=_search(search), settings=dict(map(_setting, setting)))
     estimator.set_params(ignore=ignore or [], random_state=seed)

@@ -9,7 +9,7 @@ from wcp.estimators.classifier import WCPClassifier
 from wcp.estimators.regressor import WCPRegressor
 from wcp.estimators.tagger import WCPTagger
 from wcp.learners import Learner
-from wcp.networks import OwnModel
+from wcp.nn import OwnModel
 from wcp.run.store import read_run
 
 ESTIMATORS: dict[str, Any] = {"classes": WCPClassifier, "number": WCPRegressor, "tags": WCPTagger}

@@ -15,29 +15,28 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from wcp.active.selection import suggestions
 from wcp.common import InputError, limits, log, progress_bar
 from wcp.common.options import AUDITED, CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
 from wcp.common.plugins import look_up
-from wcp.fitting import Lottery
-from wcp.io.cells import spell
-from wcp.io.examples import Examples, as_examples, stacked, take
-from wcp.io.labels import as_labels, as_weights, is_unlabeled
-from wcp.io.run_files import is_finished
+from wcp.data.examples import Examples, as_examples, stacked, take
+from wcp.data.parsing.cells import format_cell
+from wcp.data.parsing.labels import as_labels, as_weights, is_unlabeled
+from wcp.ensemble import HashOrder
 from wcp.learners import Learner
-from wcp.learners.job import Job
+from wcp.learners.config import FitConfig
 from wcp.methods import METHODS
 from wcp.modalities import Request, fit_modality
-from wcp.networks import OwnModel
+from wcp.nn import OwnModel
+from wcp.run.encoded_data import Labels
 from wcp.run.evaluation import evaluate
 from wcp.run.export import export_onnx
-from wcp.run.making import make_run, resumable
-from wcp.run.material import Labels, pooled, screened
+from wcp.run.fit import CheckpointOptions, fit_run
 from wcp.run.model import Run
 from wcp.run.store import write_run
-from wcp.run.suggestions import suggestions
-from wcp.targets import Target
+from wcp.storage.run_files import is_finished
+from wcp.targets import Metrics, Target
 from wcp.targets.listing import as_listing
-from wcp.targets.scoring import Scores
 from wcp.training import ranks
 from wcp.training.runtime import Runtime
 
@@ -111,8 +110,8 @@ class Estimator(BaseEstimator):
         names = getattr(self, "classes_", self.run_.target.names)
         if (held_out := self.run_.held_out) is None:
             return pd.DataFrame(columns=names)
-        answers = self.run_.target.exported(held_out.answers)
-        return pd.DataFrame(answers.numpy(), held_out.rows.numpy(), names).sort_index()
+        predictions = self.run_.target.exported(held_out.predictions)
+        return pd.DataFrame(predictions.numpy(), held_out.rows.numpy(), names).sort_index()
 
     @property
     def n_features_in_(self) -> int:
@@ -129,27 +128,23 @@ class Estimator(BaseEstimator):
 
         `sample_weight` says how much each label of `y` matters; 0 leaves its row unlabeled.
         """
-        job, examples = self._job(), as_examples(X)
+        config, examples = self._job(), as_examples(X)
         labels = self._labels(y, sample_weight, len(examples))
         if X_unlabeled is not None:
             examples = stacked(examples, as_examples(X_unlabeled))
             labels = labels.padded_to(len(examples))
-        request = self._request(examples)
-        tuning = request if self.finetune else None
-        if tuning:
-            fit_modality(tuning)  # to fail now, if there is nothing to fine-tune
-            request = replace(request, finetune=False, frozen=True)
-        with progress_bar(self.verbose), job.runtime.seeded(job.seed), torch.enable_grad():
-            with ranks.in_step():
-                material = screened(request, labels, job)
-            pool, costs, named = pooled(material, labels, job)
-            if self.checkpoints is not None:
-                folder, choices = Path(self.checkpoints), self._portable_params()
-                job = resumable(job, pool, folder, self.checkpoint_every, choices)
-            self.run_ = make_run(material, pool, costs, named, job, tuning)
+        checkpoints = None
+        if self.checkpoints is not None:
+            checkpoints = CheckpointOptions(
+                folder=Path(self.checkpoints),
+                every=self.checkpoint_every,
+                parameters=self._portable_params(),
+            )
+        with progress_bar(self.verbose):
+            self.run_ = fit_run(self._request(examples), labels, config, checkpoints)
         return self
 
-    def evaluate(self, X: Any, y: Any) -> Scores:
+    def evaluate(self, X: Any, y: Any) -> Metrics:
         """Results overall, per class, per learner and per column, as `wcp evaluate --json` has."""
         return self._applying(evaluate, X, self._given(y, len(as_examples(X))), self.unlabeled)
 
@@ -167,8 +162,8 @@ class Estimator(BaseEstimator):
         """
         check_is_fitted(self)
         examples = as_examples(X)
-        lottery = Lottery(self.run_.modality.fingerprints(examples))
-        return lottery.draw(self._blank(y, len(examples), count))[:count]
+        hash_order = HashOrder(self.run_.modality.fingerprints(examples))
+        return hash_order.draw(self._blank(y, len(examples), count))[:count]
 
     def suggest(self, X: Any, y: Any = None, count: int = SUGGESTIONS) -> np.ndarray:
         """The places of the `count` unlabeled rows most worth labeling, best first.
@@ -191,9 +186,9 @@ class Estimator(BaseEstimator):
             raise FileExistsError(f"{folder} already holds a run. Pass overwrite=True.")
         write_run(Path(folder), self.run_, self._portable_params())
 
-    def report(self, path: PathLike, X: Any, y: Any, test: tuple | None = None) -> Scores | None:
+    def report(self, path: PathLike, X: Any, y: Any, test: tuple | None = None) -> Metrics | None:
         """Write a page about the fit on `X` and `y`, and return its scores, on `test` if given."""
-        from wcp.run.report import write_report
+        from wcp.report.fit_report import write_report
 
         check_is_fitted(self)
         examples, runtime = as_examples(X), Runtime.pick(self.device)
@@ -211,7 +206,7 @@ class Estimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags
 
-    def _job(self) -> Job:
+    def _job(self) -> FitConfig:
         if self.steps is not None and (self.time is not None or not self.steps >= 1):
             raise InputError("Give either a number of steps, one or more, or a time.")
         if self.model is not None and self.finetune:
@@ -219,13 +214,15 @@ class Estimator(BaseEstimator):
         if self.method is not None:
             look_up("method", self.method, METHODS)
         chosen = {"search": self.search, "mask": self.mask, **(self.settings or {})}
-        job = Job(Runtime.pick(self.device, self.compile), self._seed(), self.method, self.steps)
-        job.settings = {name: value for name, value in chosen.items() if value is not None}
+        config = FitConfig(
+            Runtime.pick(self.device, self.compile), self._seed(), self.method, self.steps
+        )
+        config.settings = {name: value for name, value in chosen.items() if value is not None}
         if self.time is not None:
-            job.seconds = seconds_in(self.time)
-            job.deadline = monotonic() + job.seconds
-        job.flip = self.flip
-        return replace(job, safeguard=self.safeguard, model=self.model, learners=self.learners)
+            config.seconds = seconds_in(self.time)
+            config.deadline = monotonic() + config.seconds
+        config.flip = self.flip
+        return replace(config, safeguard=self.safeguard, model=self.model, learners=self.learners)
 
     def _seed(self) -> int:
         # A fit can only be resumed under the seed that it was started with.
@@ -251,16 +248,16 @@ class Estimator(BaseEstimator):
 
     def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[np.ndarray, ...]:
         """The answers, the coded labels, and weights that are 0 where there is no label."""
-        answers = self._applying(Run.answers, X)
-        codes = self._codes(y, len(answers))
+        predictions = self._applying(Run.predictions, X)
+        codes = self._codes(y, len(predictions))
         weights = 1.0 if sample_weight is None else sample_weight
-        return answers, codes, np.where(self.run_.target.given(codes), weights, 0)
+        return predictions, codes, np.where(self.run_.target.is_labeled(codes), weights, 0)
 
     def _certified(self, X: Any, y: Any, precision: float) -> float:
         check_is_fitted(self)
         examples = as_examples(X)
         codes = self._codes(y, len(examples))
-        rows = np.flatnonzero(self.run_.target.given(codes))
+        rows = np.flatnonzero(self.run_.target.is_labeled(codes))
         found = self._applying(Run.certificate, take(examples, rows), codes[rows], precision)
         if found.threshold == np.inf:
             log.warning(found.shortfall(precision))
@@ -288,7 +285,9 @@ class Estimator(BaseEstimator):
     def _portable_params(self) -> dict[str, Any]:
         params = {k: value for k, value in self.get_params(False).items() if k not in _LOCAL}
         if (listed := params.get("classes")) is not None:
-            params["classes"] = {spell(name): text for name, text in as_listing(listed).items()}
+            params["classes"] = {
+                format_cell(name): text for name, text in as_listing(listed).items()
+            }
         params["learners"] = [learner.name for learner in self.learners]
         if not isinstance(self.model, str | None):
             params["model"] = getattr(self.model, "__name__", type(self.model).__name__)

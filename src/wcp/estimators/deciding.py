@@ -17,7 +17,7 @@ class Deciding(ClassifierMixin, Estimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Calibrated probabilities in the order of `classes_`; NaN for an unreadable image."""
-        return self._applying(Run.answers, X)
+        return self._applying(Run.predictions, X)
 
     def predict(self, X: Any) -> Any:
         """Each row's label, as they were given; None for an unreadable image."""

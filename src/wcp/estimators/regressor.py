@@ -23,8 +23,8 @@ class WCPRegressor(RegressorMixin, Estimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """NaN for an unreadable image."""
-        answers = self._applying(Run.answers, X)
-        return self.run_.target.decide(answers)
+        predictions = self._applying(Run.predictions, X)
+        return self.run_.target.decide(predictions)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
         """Each row's low and high end, as [row, 2]. About that share of the values lie between."""
@@ -43,10 +43,10 @@ class WCPRegressor(RegressorMixin, Estimator):
         """R² on the rows that have a label."""
         from sklearn.metrics import r2_score
 
-        answers, codes, weights = self._scored(X, y, sample_weight)
-        rows = (weights > 0) & ~np.isnan(answers[:, 0])
+        predictions, codes, weights = self._scored(X, y, sample_weight)
+        rows = (weights > 0) & ~np.isnan(predictions[:, 0])
         return (
-            r2_score(codes[rows], answers[rows], sample_weight=weights[rows])
+            r2_score(codes[rows], predictions[rows], sample_weight=weights[rows])
             if rows.any()
             else np.nan
         )

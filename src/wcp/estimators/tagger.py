@@ -49,11 +49,13 @@ class WCPTagger(Deciding):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Micro F1 on the rows that have a label."""
-        probabilities, codes, weights = self._scored(X, y, sample_weight)
-        unknown = self._tags.matrix(self._given(y, len(codes)), self.unlabeled)[1]
-        found, codes = self._tags.chosen(probabilities), np.nan_to_num(codes)
-        counted = weights @ ((found + codes).sum(1) + unknown)
-        return float(2 * weights @ (found * codes).sum(1) / counted) if counted else np.nan
+        probabilities, _, weights = self._scored(X, y, sample_weight)
+        labels = self._given(y, len(weights))
+        return (
+            self._tags.micro_f1(probabilities, labels, self.unlabeled, weights)
+            if weights.any()
+            else np.nan
+        )
 
     def __sklearn_tags__(self) -> EstimatorTags:
         tags = super().__sklearn_tags__()

@@ -1,18 +1,18 @@
 """Learners, one file each. `lineups.py` says which of them a fit uses."""
 
-from wcp.fitting import Learner
+from wcp.ensemble import Learner
 from wcp.learners.boosting import BoostingLearner
 from wcp.learners.committee import CommitteeLearner
 from wcp.learners.forest import ForestLearner, MeanForestLearner
-from wcp.learners.kernel import KernelLearner
-from wcp.learners.linear import LinearLearner, SpellingLearner
+from wcp.learners.gaussian_process import GaussianProcessLearner
+from wcp.learners.kernel_ridge import KernelRidgeLearner
+from wcp.learners.linear import CharNgramLearner, LinearLearner
 from wcp.learners.network import NetworkLearner
-from wcp.learners.process import ProcessLearner
 from wcp.learners.tagging import TaggingLearner
-from wcp.networks import Fitted
+from wcp.nn import Fitted
 
 # Those whose models a run can hold.
 LEARNERS = (
-    *(LinearLearner, SpellingLearner, TaggingLearner, KernelLearner, ProcessLearner),
+    *(LinearLearner, CharNgramLearner, TaggingLearner, KernelRidgeLearner, GaussianProcessLearner),
     *(ForestLearner, MeanForestLearner, BoostingLearner, CommitteeLearner, NetworkLearner),
 )

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wcp.fitting import Learner, Pool
+from wcp.ensemble import Learner, Pool
 from wcp.learners.trees import Trees, fresh_random, grow, tried
 
 _TOTAL_RATE, _HIGHEST_RATE = 18.0, 0.6  # the rate is the first over the number of trees
@@ -23,17 +23,19 @@ class BoostingLearner(Learner):
     def fit(self, pool: Pool, visible: Tensor) -> Trees:
         target, features, random = pool.target, tried(0.6, self.width), fresh_random()
         rows, labels, weights = pool.examples(visible, max(300, _MOST_CELLS // features))
-        X, wanted = rows[:, : self.width].contiguous().numpy(), target.vectors(labels).double()
-        start, plain = target.neutral(wanted.mean(0)).numpy(), target.divergence == "squared"
+        X, wanted = (
+            rows[:, : self.width].contiguous().numpy(),
+            target.label_vectors(labels).double(),
+        )
+        start, settings = target.constant_scores(wanted.mean(0)).numpy(), target.ensemble
         scores, rate = np.tile(start, (len(X), 1)), min(_HIGHEST_RATE, _TOTAL_RATE / self.trees)
         depth, weight = max(2, int(np.log2(len(X) / 16))), weights.double().numpy()[:, None]
         grown, shares = [], []
         for _ in range(self.trees):
-            answers = target.answers(torch.from_numpy(scores)).numpy()
-            pulls = wanted.numpy() - answers
-            curvatures = np.full_like(answers, 1.5) if plain else answers * (1 - answers)
-            # Exact cuts find a class's threshold, and random ones suit a smooth number.
-            choices = {"splitter": "random" if plain else "best", "max_depth": depth + plain}
+            predictions = target.predictions(torch.from_numpy(scores)).numpy()
+            pulls = wanted.numpy() - predictions
+            curvatures = target.curvature(predictions)
+            choices = {"splitter": settings.splitter, "max_depth": depth + settings.extra_depth}
             drawn = weight[:, 0] * random.exponential(size=len(X))
             tree = grow(X, pulls, drawn, random, max_features=features, **choices)
             leaves, sums = tree.apply(X), np.zeros((tree.node_count, 2, len(start)))

@@ -11,11 +11,13 @@ from typing import Any, cast
 import torch
 from torch import Tensor
 
-from wcp.fitting import Fit, Learner, Pool
-from wcp.learners.job import MAIN_STAGE, Job
+from wcp.ensemble import Fit, Learner, Pool
+from wcp.geometry import Projection
+from wcp.learners.config import MAIN_STAGE, FitConfig
 from wcp.learners.network import network_of, outputs_for
 from wcp.learners.space import Space
-from wcp.networks import Committee, Network, OwnModel, Projection, Vote
+from wcp.nn import Committee, Network, OwnModel, Vote
+from wcp.targets import Target
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
@@ -23,7 +25,7 @@ from wcp.training.recipe import Recipe
 @dataclass
 class CommitteeLearner(Learner):
     name = "committee"
-    job: Job
+    config: FitConfig
     recipe: Recipe
     space: Space
     hidden: tuple[int, ...]
@@ -37,31 +39,33 @@ class CommitteeLearner(Learner):
         data = pool.training_set(points, *(fold.visible for fold in pool.folds))
         if stretch is not None:
             data = replace(data, view=_stretched(data.view, stretch))
-        trainer = self.job.trainer(
+        trainer = self.config.trainer(
             self.stage, _committee(design), data, self.recipe, self.time_share
         )
-        committee = cast(Committee, self.job.finish(self.stage, trainer))
+        committee = cast(Committee, self.config.finish(self.stage, trainer))
         if stretch is not None:  # from now on all members take the same points
             committee.weights[0].data *= stretch[..., None]
-        voting = _voting(committee, design, self.space.projection)
+        voting = _voting(committee, design, pool.target, self.space.projection)
 
         @torch.no_grad()
-        def blind(fold: int, rows: Tensor) -> Tensor:
-            return voting.scores(committee.member(fold, points[rows]))
+        def predict_fold(fold: int, rows: Tensor) -> Tensor:
+            return voting.to_scores(committee.member(fold, points[rows]))
 
-        return Fit(voting, blind, design, history=trainer.history)
+        return Fit(voting, predict_fold, design, history=trainer.history)
 
     @classmethod
-    def blank(cls, design: Mapping[str, Any], own: OwnModel | None) -> Network:
-        return _voting(_committee(design), design, Projection())
+    def blank(cls, design: Mapping[str, Any], target: Target, own: OwnModel | None) -> Network:
+        return _voting(_committee(design), design, target, Projection())
 
 
 def _committee(design: Mapping[str, Any]) -> Committee:
     return Committee(design["members"], design["shape"][0], design["hidden"], design["classes"])
 
 
-def _voting(committee: Committee, design: Mapping[str, Any], projection: Projection) -> Network:
-    return network_of(Vote(committee, design.get("divergence", "kl") == "kl"), design, projection)
+def _voting(
+    committee: Committee, design: Mapping[str, Any], target: Target, projection: Projection
+) -> Network:
+    return network_of(Vote(committee, target.average_votes), design, target, projection)
 
 
 def _stretched(view: View, stretch: Tensor) -> View:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wcp.fitting import Learner, Pool
+from wcp.ensemble import Learner, Pool
 from wcp.learners.trees import Trees, fresh_random, grow, tried
 
 _MOST_SHARES, _FEWEST_TREES = 2_400_000, 10  # each node stores a share for each output
@@ -54,7 +54,10 @@ class ForestLearner(Learner):
         if (key := visible.numpy().tobytes()) not in self._grown:
             features, random = tried(0.5, self.width), fresh_random()
             rows, labels, weights = pool.examples(visible, min(5000, _MOST_CELLS // features))
-            X, y = rows[:, : self.width].contiguous().numpy(), pool.target.vectors(labels).double()
+            X, y = (
+                rows[:, : self.width].contiguous().numpy(),
+                pool.target.label_vectors(labels).double(),
+            )
             choices: dict = {"splitter": "random", "max_features": features}
             choices["max_leaf_nodes"] = _most_leaves(y.shape[1])
             data = X, y.numpy(), weights.double().numpy()

@@ -11,9 +11,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.fitting import Fit, Learner, Pool
+from wcp.ensemble import Fit, Learner, Pool
 from wcp.learners.space import Space
-from wcp.training.batches import Hints
+from wcp.training.batches import PseudoLabels
 
 _DAMPING = 0.99
 _ITERATIONS = 120
@@ -47,8 +47,8 @@ def answering_for(nodes: Tensor, scores: Tensor, pool: Pool) -> Fit:
     """`scores`, as [fold, node, class], treat all classes as equally common."""
     places, labels = torch.full((len(pool.inputs),), len(nodes)), len(pool.labeled)
     places[nodes] = torch.arange(len(nodes))
-    prior, guesses = pool.given_mix.log(), Hints(nodes[labels:], scores[:, labels:])
-    return Fit(None, lambda fold, rows: scores[fold, places[rows]] + prior, guesses=guesses)
+    prior, guesses = pool.label_shares.log(), PseudoLabels(nodes[labels:], scores[:, labels:])
+    return Fit(None, lambda fold, rows: scores[fold, places[rows]] + prior, pseudo_labels=guesses)
 
 
 def node_limit(classes: int, graphs: int = 1) -> int:

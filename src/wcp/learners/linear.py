@@ -1,15 +1,13 @@
 """Logistic regression for classes, and ridge regression for the rest."""
 
-import warnings
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.fitting import Learner, Pool
-from wcp.networks import Fitted
+from wcp.ensemble import Learner, Pool
+from wcp.nn import Fitted
 from wcp.targets import Target
 
 _RIDGE = 0.3  # beside rows of length 1
@@ -27,22 +25,11 @@ class Linear(Fitted):
 
     @classmethod
     def fit(cls, rows: Tensor, labels: Tensor, weights: Tensor, target: Target) -> "Linear":
-        from sklearn.linear_model import LogisticRegression, RidgeCV
 
         centre, scale = rows.mean(0), usual_scales(rows)
         scaled = ((rows - centre) / scale).numpy()
-        # A near fit serves as well, and so do many classes: neither is worth a warning.
-        with warnings.catch_warnings(action="ignore"):
-            if target.divergence == "kl":
-                model = LogisticRegression(tol=1e-3).fit(scaled, labels.numpy(), weights.numpy())
-            else:
-                wanted, model = (target.wanted(labels), RidgeCV(np.logspace(-1, 4, 11)))
-                model.fit(scaled.astype(float), wanted.numpy(), weights.numpy())
-        weight = torch.tensor(model.coef_).float().view(-1, len(scale)) / scale
-        bias = torch.tensor(model.intercept_).float().view(-1)
-        if len(weight) < len(target.names):
-            weight, bias = torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
-        return cls(centre=centre, weight=weight.nan_to_num(), bias=bias)
+        weight, bias = target.fit_linear(scaled, labels, weights)
+        return cls(centre=centre, weight=(weight / scale).nan_to_num(), bias=bias)
 
     def after(self, skipped: int) -> "Linear":
         """The same, for rows that have so many other features first."""
@@ -81,7 +68,7 @@ class LinearLearner(Learner):
 
 
 @dataclass
-class SpellingLearner(Learner):
+class CharNgramLearner(Learner):
     """On the texts' runs of letters alone."""
 
     name, model = "spelling", Linear
@@ -89,5 +76,5 @@ class SpellingLearner(Learner):
 
     def fit(self, pool: Pool, visible: Tensor) -> Linear:
         rows, labels, weights = pool.examples(visible, 1500)
-        wanted = pool.target.wanted(labels)
+        wanted = pool.target.regression_targets(labels)
         return ridge(rows[:, self.start :], wanted, weights)[0].after(self.start)

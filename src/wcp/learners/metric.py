@@ -4,11 +4,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.fitting import Pool
+from wcp.ensemble import Pool
+from wcp.geometry import Projection
+from wcp.geometry.projection import NARROW, WIDEST, local_whitening
 from wcp.learners.forest import ForestLearner
 from wcp.learners.linear import usual_scales
-from wcp.networks import Projection
-from wcp.networks.projection import NARROW, WIDEST, local_whitening
 
 _SAMPLE, _FLAG_SCALE, _FLOOR = 4000, 2 / 3, 0.01
 
@@ -22,7 +22,7 @@ class Metric:
         self._forest, self._centre = forest, sample[:, : forest.width].mean(0)
         self._sample = sample[:, : forest.width] - self._centre
         self._scales, self._evening = usual_scales(self._sample, _FLAG_SCALE), None
-        if forest.width < NARROW and pool.target.divergence == "kl":
+        if forest.width < NARROW and pool.target.ensemble.whitens_locally:
             # Halfway to local whitening, turned back so that each axis is still one feature.
             turn, sizes, _ = torch.linalg.svd(local_whitening(self._sample / self._scales))
             self._evening = (turn * (1 + sizes / sizes.mean())) @ turn.T

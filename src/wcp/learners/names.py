@@ -10,11 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.fitting import Fit, Learner, Pool
+from wcp.ensemble import Fit, Learner, Pool
+from wcp.geometry import Projection, random_walk
 from wcp.learners.graph import answering_for, spread_labels
 from wcp.learners.space import Space
-from wcp.modalities import Named
-from wcp.networks import Projection, random_walk
+from wcp.modalities import NameEmbeddings
 from wcp.targets import UNLABELED, Target
 
 Graph = tuple[Tensor, Tensor]  # as `random_walk` gives it
@@ -28,7 +28,7 @@ _LEAST_FIT = 0.3  # of labels to their own names, beside each row's to the name 
 _STAND_INS, _MOST_NODES = 3, 20_000
 
 
-def names_fit(named: Named, inputs: Tensor, codes: Tensor) -> bool:
+def names_fit(named: NameEmbeddings, inputs: Tensor, codes: Tensor) -> bool:
     """Whether the labels do not speak against the names."""
     if not (known := codes >= 0).any():
         return True
@@ -44,7 +44,7 @@ class NamesLearner(Learner):
     """Like the graph, it answers only for its nodes, and passes what it finds on as guesses."""
 
     name = "names"
-    named: Named
+    named: NameEmbeddings
     space: Space
     unlabeled_nodes: int
 
@@ -53,15 +53,17 @@ class NamesLearner(Learner):
         nodes = torch.cat([pool.labeled, unlabeled])
         about = *directions(self.named, pool.inputs[nodes]), self.space.walk(nodes)
         by_fold: list[Tensor] = []
-        for visible, hidden in pool.folds:
-            seen = torch.isin(nodes, visible) & ~pool.stand_in[nodes]
-            if len(hidden) or not by_fold:
+        for visible, validation in pool.folds:
+            seen = torch.isin(nodes, visible) & ~pool.is_pseudo_labeled[nodes]
+            if len(validation) or not by_fold:
                 chances = guess(*about, pool.labels[nodes].where(seen, UNLABELED))
             by_fold.append(chances.clamp_min(1e-4).log())
         return answering_for(nodes, torch.stack(by_fold), pool)
 
 
-def stand_ins(named: Named, inputs: Tensor, codes: Tensor, target: Target) -> tuple[Tensor, Tensor]:
+def seed_labels(
+    named: NameEmbeddings, inputs: Tensor, codes: Tensor, target: Target
+) -> tuple[Tensor, Tensor]:
     """For each class that has no label, the unlabeled rows that are surest to be of it."""
     blank = torch.randperm(len(codes))
     nodes = torch.cat([blank[codes[blank] >= 0], blank[codes[blank] < 0][:_MOST_NODES]])
@@ -111,14 +113,14 @@ def _evened(scores: Tensor) -> Tensor:
     return (scores + bias).softmax(1)
 
 
-def directions(named: Named, inputs: Tensor) -> tuple[Tensor, Tensor]:
+def directions(named: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """Of rows and of names, each from the centre of their own kind."""
 
     def joined(*parts: Tensor) -> Tensor:
         units = (F.normalize(part - part.mean(0)) * _SPELLING**n for n, part in enumerate(parts))
         return F.normalize(torch.cat(list(units), 1))
 
-    if named.spellings is None:
-        return joined(named.features(inputs)), joined(named.vectors)
-    spelled = inputs[:, -named.spellings.shape[1] :]
-    return joined(named.features(inputs), spelled), joined(named.vectors, named.spellings)
+    parts = [part for part in named if part is not None]
+    return joined(*(inputs[:, part.block] for part in parts)), joined(
+        *(part.vectors for part in parts)
+    )

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from wcp.fitting import Pool
+from wcp.ensemble import Pool
+from wcp.geometry import Projection, random_walk
 from wcp.learners.metric import Metric
-from wcp.networks import Projection, random_walk
 from wcp.training.batches import apply, as_stored
 
 

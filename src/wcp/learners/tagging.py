@@ -10,9 +10,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.fitting import Learner, Pool
+from wcp.ensemble import Learner, Pool
 from wcp.learners.linear import Linear, ridge
-from wcp.modalities import Named
+from wcp.modalities import NameEmbeddings
 
 # The weights that are expected of the ridge, a constant, and the names' meaning and spelling.
 _EXPECTED, _WIDTHS = torch.tensor([[10.0, -4.5, 0.6, 0.5], [4, 2, 0.5, 0.5]]).double()
@@ -20,18 +20,19 @@ _SURVEYED, _NEWTON_STEPS, _STAND_INS = 2000, 12, 3
 _CLEARLY = 4.0  # deviations of likeness, in meaning and spelling together, that mark a stand-in
 
 
-def likenesses(named: Named, sample: Tensor) -> list[Linear]:
+def likenesses(named: NameEmbeddings, sample: Tensor) -> list[Linear]:
     """Of a row to each name, in deviations from the `sample`: in meaning, and in spelling."""
-    meaning = named.vectors - named.vectors.mean(0) * (len(named.vectors) > 2)
-    weights = [F.pad(F.normalize(meaning), (named.start, 0))]
-    weights[0] = F.pad(weights[0], (0, sample.shape[1] - weights[0].shape[1]))
-    if named.spellings is not None:
-        weights.append(F.pad(named.spellings, (sample.shape[1] - named.spellings.shape[1], 0)))
+    meaning = named.meaning.vectors
+    meaning = F.normalize(meaning - meaning.mean(0) * (len(meaning) > 2))
+    weights = []
+    for part in filter(None, named._replace(meaning=named.meaning._replace(vectors=meaning))):
+        weights.append(torch.zeros(len(meaning), sample.shape[1]))
+        weights[-1][:, part.block] = part.vectors
     scaled = (w / (sample @ w.T).std(0, correction=0).clamp_min(1e-6)[:, None] for w in weights)
     return [Linear(centre=sample.mean(0), weight=w, bias=torch.zeros(len(w))) for w in scaled]
 
 
-def stand_ins(named: Named, inputs: Tensor) -> tuple[Tensor, Tensor]:
+def seed_labels(named: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """Where no row has a label: those that are most like each tag's name, with their tags."""
     rows = torch.randperm(len(inputs))[: 10 * _SURVEYED]
     parts = [part(inputs[rows]) for part in likenesses(named, inputs[rows])]
@@ -44,7 +45,7 @@ def stand_ins(named: Named, inputs: Tensor) -> tuple[Tensor, Tensor]:
 @dataclass
 class TaggingLearner(Learner):
     name, model = "tagging", Linear
-    named: Named | None
+    named: NameEmbeddings | None
 
     def fit(self, pool: Pool, visible: Tensor) -> Linear:
         rows, labels, weights = pool.examples(visible, 1500)

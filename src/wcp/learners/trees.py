@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.networks import Fitted
+from wcp.nn import Fitted
 
 
 class Trees(Fitted):

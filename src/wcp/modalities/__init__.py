@@ -1,8 +1,9 @@
 """Kinds of input, one file each."""
 
 from wcp.modalities.arrays import Arrays
-from wcp.modalities.base import Modality, Named, Port, Request
-from wcp.modalities.columns import Columns
+from wcp.modalities.base import Modality, Port, Request
+from wcp.modalities.blocks import FeatureBlocks, NameEmbeddings, NameFeatures, width_of
+from wcp.modalities.features import Columns
 from wcp.modalities.finetuned import Photos, Texts
 from wcp.modalities.pixels import Pixels
 

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 
 from wcp.common import InputError
-from wcp.io.examples import Examples
+from wcp.data.examples import Examples
 from wcp.modalities.base import Modality, Port, Request
 
 

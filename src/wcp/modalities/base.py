@@ -12,17 +12,18 @@ import torch
 from torch import Tensor, nn
 
 from wcp.common import InputError, limits, log
-from wcp.io.cells import sample
-from wcp.io.examples import LONE_COLUMN, Examples, aligned, as_table, is_named
-from wcp.io.images import CENTRED, Decoding, Framing, digest
+from wcp.data.examples import LONE_COLUMN, Examples, aligned, as_table, is_named
+from wcp.data.images.decoding import CENTRED, Decoding, Framing, digest
+from wcp.data.parsing.cells import sample
+from wcp.encoders import NGRAM_FEATURES, EncoderName, ImageEncoder, load_encoder
+from wcp.encoders.hub import folder_of
 from wcp.modalities import defaults
 from wcp.modalities.augment import noisy_rows
-from wcp.modalities.column import Column
-from wcp.modalities.column_kinds import Kind, column_kinds
+from wcp.modalities.blocks import FeatureBlocks, NameEmbeddings
+from wcp.modalities.columns.base import Column
+from wcp.modalities.columns.detection import Kind, column_kinds
 from wcp.modalities.embedding import texts_of
 from wcp.modalities.languages import are_english
-from wcp.networks import SPELLING, EncoderName, ImageEncoder, load_encoder
-from wcp.networks.hub import folder_of
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
@@ -96,17 +97,6 @@ class Request:
         return column
 
 
-class Named(NamedTuple):
-    """The outputs' names, encoded like the rows whose features begin at `start`."""
-
-    vectors: Tensor
-    spellings: Tensor | None
-    start: int
-
-    def features(self, inputs: Tensor) -> Tensor:
-        return inputs[:, self.start : self.start + self.vectors.shape[1]]
-
-
 class Port(NamedTuple):
     """An input of an exported model. The `stage`s' outputs, side by side, are the blend's input."""
 
@@ -169,7 +159,7 @@ class Modality:
         """How to train one network."""
         return defaults.scaled(defaults.OWN_MODEL, rows)
 
-    def naming(self, descriptions: list[str], device: torch.device) -> Named | None:
+    def naming(self, descriptions: list[str], device: torch.device) -> NameEmbeddings | None:
         """None unless words can be compared with its rows."""
         return None
 
@@ -197,10 +187,12 @@ class Modality:
         """The places of each column's features among the `width` of an input, if it has any."""
         return {}
 
-    @property
-    def spelled_width(self) -> int:
-        """How many features, at the end, are the texts' spelling."""
-        return SPELLING * any(column.spelled for column in self.columns)
+    def blocks(self, width: int) -> FeatureBlocks:
+        """Divide the `width` features of an input into their blocks."""
+        dense = width - NGRAM_FEATURES * any(column.spelled for column in self.columns)
+        return FeatureBlocks(
+            slice(0, self.plain_width), slice(self.plain_width, dense), slice(dense, width)
+        )
 
     @property
     def quantities(self) -> int:

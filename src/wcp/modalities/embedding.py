@@ -13,12 +13,12 @@ from PIL import Image
 from torch import Tensor
 
 from wcp.common import advance
-from wcp.io import images
-from wcp.io.cache import EmbeddingCache
-from wcp.io.cells import as_text
+from wcp.data.images import decoding as images
+from wcp.data.parsing.cells import as_text
+from wcp.encoders import ImageEncoder, TextEncoder, inference_encoder, load_char_ngrams
 from wcp.modalities.augment import ImageViews
-from wcp.modalities.column import Column
-from wcp.networks import ImageEncoder, TextEncoder, load_spelling, tuned_encoder
+from wcp.modalities.columns.base import Column
+from wcp.storage.cache import EmbeddingCache
 from wcp.training import ranks
 from wcp.training.runtime import Runtime
 
@@ -59,7 +59,7 @@ def _vectors(items: dict[bytes, object], column: Column, runtime: Runtime) -> di
         found: dict = cache.find(list(items))
         if not (new := [key for key in items if key not in found]):
             return found
-        encoder, fresh = tuned_encoder(column.encoder, runtime), [items[key] for key in new]
+        encoder, fresh = inference_encoder(column.encoder, runtime), [items[key] for key in new]
         factor, known = 1 if runtime.device.type == "cpu" else _ACCELERATOR_FACTOR, len(found)
         unreadable: Failures = {}
         if isinstance(encoder, TextEncoder):
@@ -73,7 +73,7 @@ def _vectors(items: dict[bytes, object], column: Column, runtime: Runtime) -> di
                     ImageViews()(stored, "plain") if inputs.ndim > 2 else stored
                 ).cpu()
                 if column.spelled:
-                    vectors = torch.cat([vectors, load_spelling(column.encoder)(inputs)], 1)
+                    vectors = torch.cat([vectors, load_char_ngrams(column.encoder)(inputs)], 1)
             rows = zip(places, vectors.numpy(), strict=True)
             batch = {new[place]: vector for place, vector in rows if place not in unreadable}
             cache.add(batch)

@@ -7,12 +7,12 @@ from typing import Any, Self, cast
 import pandas as pd
 import torch
 
-from wcp.io.images import Framing
+from wcp.data.images.decoding import Framing
+from wcp.encoders import ImageEncoder, TextEncoder, load_encoder
 from wcp.modalities import defaults
 from wcp.modalities.base import Inputs, Modality, Port, Request
 from wcp.modalities.embedding import texts_of
 from wcp.modalities.pixels import Pixels
-from wcp.networks import ImageEncoder, TextEncoder, load_encoder
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import pandas as pd
 import torch
 
-from wcp.io.images import CENTRED, Framing, common_shape, decode_all
+from wcp.data.images.decoding import CENTRED, Framing, common_shape, decode_all
 from wcp.modalities import defaults
 from wcp.modalities.augment import ImageViews
 from wcp.modalities.base import FROM_SCRATCH, Inputs, Modality, Port, Request

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from wcp.common import InputError
-from wcp.io.images import common_shape, decode_all
+from wcp.data.images.decoding import common_shape, decode_all
 
 _RIDGE = 1e-5  # for pixels between 0 and 1; it only guards directions with no variance
 

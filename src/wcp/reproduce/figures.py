@@ -10,11 +10,11 @@ from matplotlib.figure import Figure
 from torch import nn
 
 from wcp.common import log
-from wcp.io.files import replacing, together
 from wcp.perturb import PowerSearch, WCPLoss
 from wcp.reproduce.networks import mlp
 from wcp.reproduce.protocol import Conditions
 from wcp.reproduce.runner import write_results
+from wcp.storage.files import replacing, together
 from wcp.targets import draw_labels
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from torch import nn
 
-from wcp.networks.convnet import channels_last
+from wcp.nn.convnet import channels_last
 from wcp.perturb import Relative
 from wcp.reproduce.networks import cnn13, layers_at, mlp, narrowed
 from wcp.training.recipe import Recipe, Schedule

@@ -16,20 +16,21 @@ from torch import Tensor
 
 from wcp.common import log
 from wcp.common.plugins import look_up
-from wcp.io.files import write_file
-from wcp.io.run_files import discard_checkpoints
-from wcp.learners.job import Job
+from wcp.geometry import Projection
+from wcp.learners.config import FitConfig
 from wcp.modalities.augment import ImageViews, noisy_rows
-from wcp.networks import Projection, build_network
+from wcp.nn import build_network
 from wcp.reproduce.data_sets import DATA_SETS, ImageSet, fit_zca
 from wcp.reproduce.papers import Setup
 from wcp.reproduce.tables import ALL, Row, Settings
+from wcp.storage.files import write_file
+from wcp.storage.run_files import discard_checkpoints
 from wcp.targets import draw_labels
-from wcp.targets.class_mix import label_mix
 from wcp.training.batches import TrainingSet, apply
 from wcp.training.checkpoints import Checkpoints
 from wcp.training.loop import Trainer
 from wcp.training.runtime import Runtime
+from wcp.uncertainty.class_prior import class_shares
 
 _VALIDATION_SHARE = 0.2
 _SELECTION_SEED = 1000  # apart from the seeds that are reported
@@ -144,7 +145,7 @@ class Cell:
     def learning_curve(self, seed: int, shares: Sequence[float]) -> list[float]:
         """Give one run's validation error after each of these shares of the method's own steps."""
         data, inputs, labels = self._split(seed, validating=True)
-        trainer = self._trainer(self.candidates[0], data, Job(self._runtime, seed))
+        trainer = self._trainer(self.candidates[0], data, FitConfig(self._runtime, seed))
         start = trainer.warm_start_steps / trainer.steps
         errors = []
         for share in shares:
@@ -154,7 +155,9 @@ class Cell:
 
     def seconds_per_step(self) -> float:
         data, _, _ = self._split(0, False)
-        return self._trainer(self.candidates[0], data, Job(self._runtime, 0)).seconds_per_step(0.2)
+        return self._trainer(
+            self.candidates[0], data, FitConfig(self._runtime, 0)
+        ).seconds_per_step(0.2)
 
     def _keep(self) -> None:
         write_file(self._path, json.dumps(self.record))
@@ -172,10 +175,10 @@ class Cell:
             kept = torch.from_numpy(draw_labels(labels.numpy(), self.labels, seed))
         codes = torch.full_like(labels, -1).index_copy_(0, kept, labels[kept])
         view = ImageViews(self.setup.shift, self.setup.flip) if inputs.ndim == 4 else noisy_rows
-        prior = label_mix(labels[kept], int(labels.max()) + 1)
+        prior = class_shares(labels[kept], int(labels.max()) + 1)
         return TrainingSet(inputs, codes, [kept], prior, view), scored_inputs, scored_labels
 
-    def _trainer(self, settings: Settings, data: TrainingSet, job: Job) -> Trainer:
+    def _trainer(self, settings: Settings, data: TrainingSet, job: FitConfig) -> Trainer:
         shape, classes = data.view(data.inputs[:1], "plain").shape[1:], len(data.class_prior)
         setup = self.setup.using(self.setup.recipe.method, **settings)
         if self.conditions.model is None:
@@ -196,7 +199,7 @@ class Cell:
         data, inputs, labels = self._split(seed, validating)
         key = hashlib.sha256(repr((seed, settings)).encode()).hexdigest()[:8]
         folder = self._path.with_suffix("") / key
-        job = Job(self._runtime, seed, checkpoints=Checkpoints(folder, {}))
+        job = FitConfig(self._runtime, seed, checkpoints=Checkpoints(folder, {}))
         trainer = self._trainer(settings, data, job)
         start, resumed_at = time.perf_counter(), trainer.done
         trainer.run("training", job.checkpoints)

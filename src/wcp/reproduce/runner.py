@@ -9,10 +9,10 @@ from typing import Any
 
 from wcp.common import InputError, log, nearest_hint
 from wcp.common.plugins import look_up
-from wcp.io.files import together, write_file
 from wcp.methods import METHODS
 from wcp.reproduce.protocol import Cell, Conditions
 from wcp.reproduce.tables import TABLES, Row
+from wcp.storage.files import together, write_file
 
 _HEADER = ("method", "labels", "paper", "measured", "paired difference", "seeds", "steps", "s/step")
 

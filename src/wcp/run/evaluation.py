@@ -6,20 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wcp.io.examples import Examples
-from wcp.networks import copy_on
+from wcp.data.examples import Examples
+from wcp.nn import copy_on
 from wcp.run.model import Run
-from wcp.targets.measures import measure
-from wcp.targets.scoring import Scores
+from wcp.targets import Metrics
 from wcp.training.batches import apply
 
 _MOST_ROWS, _FEWEST_ROWS, _PREDICTIONS = 500, 50, 20_000  # for each column, and for all together
 
 
-def evaluate(run: Run, examples: Examples, labels: Any, mark: Any, device: torch.device) -> Scores:
+def evaluate(run: Run, examples: Examples, labels: Any, mark: Any, device: torch.device) -> Metrics:
     inputs, rows = run.modality.encode(examples, device)
-    answers = run.assess(inputs, device).at(rows, len(examples)).answers
-    scores = measure(run.target, answers, labels, mark)
+    predictions = run.assess(inputs, device).at(rows, len(examples)).predictions
+    scores = run.target.evaluate(predictions, labels, mark)
     return scores | {"learners": learners(run), "columns": columns(run, inputs, device)}
 
 
@@ -49,6 +48,8 @@ def columns(run: Run, inputs: Tensor, device: torch.device) -> list[dict[str, An
         return apply(blend.scores, rows, run.modality.view(), device)
 
     before = scores([])
-    changed = {n: float(run.target.differ(scores(f), before).mean()) for n, f in features.items()}
+    changed = {
+        n: float(run.target.disagreement(scores(f), before).mean()) for n, f in features.items()
+    }
     ranked = sorted(changed.items(), key=lambda item: -item[1])
     return [{"column": name, "changed": share} for name, share in ranked if share]

@@ -9,12 +9,13 @@ import torch
 from torch import Tensor, nn
 
 from wcp.common import InputError
-from wcp.fitting import Blend
-from wcp.io.files import together, write_file
-from wcp.io.guards import require_free, require_replaceable
+from wcp.data.formats.guards import require_replaceable
+from wcp.ensemble import Blend
 from wcp.modalities import Port
 from wcp.modalities.augment import ImageViews
 from wcp.run.model import Run
+from wcp.storage.files import together, write_file
+from wcp.storage.guards import require_free
 
 
 class _Whole(nn.Module):
@@ -30,8 +31,8 @@ class _Whole(nn.Module):
         parts = [stage(x) for stage, x in zip(self.stages, viewed, strict=True)]
         if spelled := [spelling(inputs[int(n)]) for n, spelling in self.spellings.items()]:
             parts.append(torch.stack(spelled).sum(0))
-        answers = self.blend(torch.cat(parts, 1) if parts[1:] else parts[0])
-        return self.blend.target.exported(answers)
+        predictions = self.blend(torch.cat(parts, 1) if parts[1:] else parts[0])
+        return self.blend.target.exported(predictions)
 
 
 def companion_files(path: Path) -> tuple[Path, Path]:
@@ -52,7 +53,7 @@ def export_onnx(run: Run, path: Path) -> None:
     ports, free = list(run.modality.ports()), torch.export.Dim.DYNAMIC
     shapes = tuple({0: free, 1: free} if port.tokenizer else {0: free} for port in ports)
     whole, examples = _Whole(ports, run.blend).eval(), tuple(port.example for port in ports)
-    options: dict = {"optimize": False, "verbose": False, "output_names": [run.target.output]}
+    options: dict = {"optimize": False, "verbose": False, "output_names": [run.target.export_name]}
     options["input_names"] = [port.name for port in ports]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):

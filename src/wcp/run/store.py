@@ -12,28 +12,30 @@ import pandas as pd
 import safetensors.torch
 import torch
 
+from wcp.annotations.store import LabelStore
 from wcp.common import InputError
-from wcp.fitting import Blend, Evidence
-from wcp.fitting.novelty import Novelty
-from wcp.io import run_files
-from wcp.io.cells import spell
-from wcp.io.files import remove_file, together, write_file
-from wcp.io.label_store import LabelStore
-from wcp.io.run_files import ANSWERS, DESCRIPTION, WEIGHTS, current, require_finished
+from wcp.data.parsing.cells import format_cell
+from wcp.ensemble import Blend
 from wcp.learners import LEARNERS, Learner
 from wcp.modalities import MODALITIES
-from wcp.networks import OwnModel
-from wcp.run.model import Checked, Run
+from wcp.nn import OwnModel
+from wcp.run.model import HeldOutLabels, Run
+from wcp.storage import run_files
+from wcp.storage.files import remove_file, together, write_file
+from wcp.storage.run_files import ANSWERS, DESCRIPTION, WEIGHTS, current, require_finished
 from wcp.targets import TARGETS
+from wcp.uncertainty import Evidence
+from wcp.uncertainty.novelty import Novelty
 
 FORMAT = 2
+_HELD_OUT_TENSORS = [f"held_out.{n}" for n in ("rows", "labels", "answers", "weights", "slips")]
 
 
 def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
     tensors = run.blend.state_dict()
     if run.held_out and run.novelty:
-        tensors |= {f"held_out.{name}": t for name, t in run.held_out._asdict().items()}
-        tensors |= run.novelty.state_dict(prefix="novelty.") | {"tickets": run.tickets}
+        tensors |= dict(zip(_HELD_OUT_TENSORS, run.held_out, strict=True))
+        tensors |= run.novelty.state_dict(prefix="novelty.") | {"tickets": run.row_hashes}
     tensors = {name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
     weights = safetensors.torch.save(tensors, run_files.WEIGHTS_METADATA)
     description = {
@@ -43,7 +45,7 @@ def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
         "target": {"kind": run.target.kind, **run.target.to_json()},
         "experts": run.designs,
         "parameters": parameters,
-        "evidence": asdict(run.evidence),
+        "evidence": {n: v for n, v in vars(run.evidence).items() if n != "metric"},
         "unlabeled_rows": run.unlabeled_rows,
         "answers": bool(run.sheet_labels),
         "history": run.history,
@@ -52,7 +54,7 @@ def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
     with run_files.claimed(folder), together():
         run_files.require_ours(folder, [WEIGHTS, DESCRIPTION] + [ANSWERS] * bool(run.sheet_labels))
         if run.sheet_labels:
-            spelled = {key: spell(label) for key, label in run.sheet_labels.items()}
+            spelled = {key: format_cell(label) for key, label in run.sheet_labels.items()}
             write_file(folder / ANSWERS, json.dumps(spelled, indent=1, ensure_ascii=False))
         elif run_files.is_ours(folder / ANSWERS):
             remove_file(folder / ANSWERS)
@@ -102,17 +104,25 @@ def _rebuilt(stored: dict, tensors: dict, own: OwnModel | None, learners: Sequen
     target = known(TARGETS, stored["target"].pop("kind")).from_json(stored["target"])
     checks: dict[str, Any] = {}
     if "tickets" in tensors:
-        checks = {"held_out": Checked(**taken("held_out.")), "tickets": tensors.pop("tickets")}
+        checks = {
+            "held_out": HeldOutLabels(*map(tensors.pop, _HELD_OUT_TENSORS)),
+            "row_hashes": tensors.pop("tickets"),
+        }
         checks["novelty"] = Novelty(**taken("novelty."))
     every: list[Any] = [*learners, *LEARNERS]
     kinds, designs = {learner.name: learner for learner in every}, stored["experts"]
     remedy = "If it is your own learner, pass it again: wcp.load(run, learners=[...])"
     with torch.random.fork_rng([]):
-        experts = {n: known(kinds, d["learner"], remedy).blank(d, own) for n, d in designs.items()}
+        experts = {
+            n: known(kinds, d["learner"], remedy).blank(d, target, own) for n, d in designs.items()
+        }
     blend = Blend(experts, target).eval()
     blend.load_state_dict(tensors)
     interval = stored["evidence"].get("interval")
-    evidence = Evidence(**stored["evidence"] | {"interval": interval and tuple(interval)})
+    stored["evidence"].pop("kind", None)
+    evidence = Evidence(
+        metric=target.metric, **stored["evidence"] | {"interval": interval and tuple(interval)}
+    )
     facts = evidence, stored["history"], stored["unlabeled_rows"]
     return Run(modality, target, blend, designs, *facts, **checks)
 

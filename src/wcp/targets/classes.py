@@ -1,60 +1,90 @@
-"""Classes as the target, with none lost or invented."""
+"""Classes as the target: each row has exactly one."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from wcp.common import InputError, limits, log
-from wcp.io.cells import spell
-from wcp.io.labels import (
-    distinct_labels,
-    is_list,
-    is_unlabeled,
-    label_key,
-    loose_key,
-    question_marks,
-    question_typos,
-)
-from wcp.targets.base import UNLABELED, Mix, Survey, Target
-from wcp.targets.class_mix import balanced, estimate_class_mix
-from wcp.targets.listing import as_listed, in_words
-from wcp.targets.slips import chance_of_slip
+from wcp.common import InputError
+from wcp.data.parsing.cells import format_cell
+from wcp.data.parsing.labels import distinct_labels, label_key, loose_key
+from wcp.targets.base import UNLABELED, Listing, Metrics, column_name
+from wcp.targets.class_names import check_classes, classes_in
+from wcp.targets.discrete import DiscreteTarget
+from wcp.targets.ensemble_defaults import GENERAL_LEARNERS, EnsembleDefaults, LearnerName
+from wcp.targets.entry import ClassEntry
+from wcp.targets.metrics import class_metrics
+from wcp.training.recipe import Recipe
+from wcp.uncertainty.class_prior import ClassPrior, ScoredSample, balanced, estimate_class_prior
+from wcp.uncertainty.error_estimate import ErrorEstimate, ErrorSample, expected_class_error
+from wcp.uncertainty.error_metric import ErrorMetric
+from wcp.uncertainty.label_errors import label_error_probability
 
-_NO_MARK = "pass unlabeled=None."
+# Names alone, or one label a class, have been right about this often.
+_UNCHECKED_ACCURACY = 0.8
+_INVERSE_TEMPERATURES = torch.linspace(1, 0.05, 40).tolist()
 
 
 @dataclass
-class Classes(Target):
-    """A label is coded as its place in `classes`, and one that is not there as their number."""
+class Classes(DiscreteTarget):
+    """One class for each row.
 
-    # A slope of 8 makes a row's own class e⁸ times as likely as another.
-    kind, divergence, blank, slope = "classes", "kl", UNLABELED, 8.0
+    A code is the label's index in `classes`, and `len(classes)` for a label that is not there.
+
+    Parameters
+    ----------
+    column : str or None
+        The column that the labels came from.
+    classes : ndarray of shape (classes,)
+        The sorted classes, in the labels' own type and their commonest spelling.
+    listed : dict of str to str
+        The classes that the user listed beforehand, each with its description.
+    """
+
+    kind = "classes"
+    divergence = "kl"
+    entry = ClassEntry
+    blank = UNLABELED
+    # This makes a row's own class e⁸ times as likely as another.
+    slope = 8.0
+    sorts_into_folders = True
+    ensemble = EnsembleDefaults(
+        learners=GENERAL_LEARNERS
+        | {LearnerName.FOREST, LearnerName.CHAR_NGRAMS, LearnerName.GRAPH, LearnerName.NAMES},
+        prior_weights={},
+        network_share=0.7,
+        favours_network=True,
+        whitens_locally=True,
+    )
+
     column: str | None
     classes: np.ndarray
-    listed: dict[str, str] = field(default_factory=dict)  # by the user, with any descriptions
+    listed: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def fit(
-        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Mapping[Any, str] = {}
+        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = {}
     ) -> Self:
-        """With a `listing`, its classes are all of those, whether or not they have a label."""
-        listed = {spell(name): text for name, text in listing.items()}
+        """Find the classes. Those of a `listing` all count, whether or not they have a label."""
         return cls(
-            None if column is None else str(column), _classes_in(labels, mark, listing), listed
+            column=column_name(column),
+            classes=classes_in(labels, mark, listing),
+            listed={format_cell(name): description for name, description in listing.items()},
         )
 
-    def only(self, codes: np.ndarray) -> Self:
-        _check_classes(self.classes[codes].tolist(), 0, None)
-        return replace(self, classes=self.classes[codes])
+    @classmethod
+    def sampling_groups(cls, labels: np.ndarray, mark: Any) -> np.ndarray:
+        return cls.fit(labels, mark).encode(labels, mark)
 
     @property
-    def descriptions(self) -> list[str] | None:
-        return in_words(self.names, self.listed)
+    def names(self) -> list[str]:
+        return [format_cell(name) for name in self.classes]
 
     @property
     def choices(self) -> list[str]:
@@ -63,69 +93,153 @@ class Classes(Target):
     def __str__(self) -> str:
         return f"in {len(self.classes):,} classes"
 
-    @property
-    def names(self) -> list[str]:
-        return [spell(name) for name in self.classes]
-
     def encode(self, labels: Any, mark: Any) -> np.ndarray:
-        places, values, keys = distinct_labels(labels, mark)
-        known = {key(c): n for key in (loose_key, label_key) for n, c in enumerate(self.classes)}
-        found = (
-            known.get(label_key(v), known.get(loose_key(v), len(self.classes))) for v in values
-        )
-        codes = [UNLABELED if key is None else code for key, code in zip(keys, found, strict=True)]
-        return np.array([*codes, UNLABELED], dtype=np.int64)[places]
+        indices, values, keys = distinct_labels(labels, mark)
+        known = {loose_key(name): code for code, name in enumerate(self.classes)}
+        known |= {label_key(name): code for code, name in enumerate(self.classes)}
+        # A blank has the index −1, which finds the last of these codes.
+        codes = np.full(len(values) + 1, UNLABELED, dtype=np.int64)
+        for index, (value, key) in enumerate(zip(values, keys, strict=True)):
+            if key is not None:
+                loose_match = known.get(loose_key(value), len(self.classes))
+                codes[index] = known.get(label_key(value), loose_match)
+        return codes[indices]
 
-    def strata(self, labels: Tensor) -> Tensor:
-        return labels
+    def strata(self, codes: Tensor) -> Tensor:
+        return codes
 
-    def vectors(self, labels: Tensor) -> Tensor:
-        return F.one_hot(labels, len(self.classes)).float()
+    def describe_stratum(self, stratum: int) -> str:
+        return f"of the class {self.names[stratum]!r}"
 
-    def neutral(self, mean: Tensor) -> Tensor:
+    def is_unknown(self, codes: np.ndarray) -> np.ndarray:
+        return codes == len(self.classes)
+
+    def outputs_without_labels(self, codes: Tensor) -> list[str]:
+        present = set(codes.unique().tolist())
+        return [name for code, name in enumerate(self.names) if code not in present]
+
+    def restricted_to(self, codes: Tensor) -> tuple[Self, Tensor]:
+        labeled = codes != UNLABELED
+        present = codes[labeled].unique()
+        renumbered = torch.searchsorted(present, codes).where(labeled, UNLABELED)
+        return replace(self, classes=self.classes[present.numpy()]), renumbered
+
+    def require_learnable(self) -> None:
+        check_classes(self.classes.tolist(), labels=0, mark=None)
+
+    def respelled(self, labels: pd.Series, codes: np.ndarray) -> pd.Series:
+        classes = pd.Series(self.classes, dtype=object).reindex(codes).to_numpy()
+        return labels.mask(pd.notna(classes), classes)
+
+    def label_vectors(self, codes: Tensor) -> Tensor:
+        return F.one_hot(codes, len(self.classes)).float()
+
+    def constant_scores(self, mean: Tensor) -> Tensor:
         return mean.log()
 
-    def guesses(self, scores: Tensor, shares: Tensor) -> Tensor:
+    def predictions(self, scores: Tensor) -> Tensor:
+        return scores.softmax(dim=-1)
+
+    def fit_linear(
+        self, features: np.ndarray, codes: Tensor, weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        from sklearn.linear_model import LogisticRegression
+
+        model = LogisticRegression(tol=1e-3)
+        # A near fit serves as well, and so do many classes. Neither is worth a warning.
+        with warnings.catch_warnings(action="ignore"):
+            model.fit(features, codes.numpy(), sample_weight=weights.numpy())
+        weight = torch.tensor(model.coef_).float()
+        bias = torch.tensor(model.intercept_).float()
+        if len(weight) == 1:  # Two classes come as one log-odds.
+            return torch.cat([-weight, weight]) / 2, torch.cat([-bias, bias]) / 2
+        return weight, bias
+
+    def adapt_recipe(self, recipe: Recipe) -> Recipe:
+        return recipe
+
+    def network_scores(self, outputs: Tensor, floor: float) -> Tensor:
+        return (outputs.softmax(dim=-1) + floor).log()
+
+    def average_votes(self, votes: Tensor) -> Tensor:
+        """Average the members' probabilities."""
+        members_last = votes.log_softmax(dim=-1).permute(1, 2, 0).contiguous()
+        return members_last.logsumexp(dim=2).log_softmax(dim=1)
+
+    def estimate_prior(self, sample: ScoredSample) -> ClassPrior:
+        return estimate_class_prior(sample)
+
+    def pseudo_labels(self, scores: Tensor, shares: Tensor) -> Tensor:
         return balanced(scores, shares)
 
-    def confidence(self, answers: np.ndarray) -> np.ndarray:
-        return answers.max(1)
+    def codes_for(self, pseudo_labels: Tensor) -> Tensor:
+        return pseudo_labels.argmax(dim=1)
 
-    def wrong(self, answers: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        return answers.argmax(1) != labels
+    def nll(self, scores: Tensor, codes: Tensor, weights: Tensor) -> Tensor:
+        # Platt's smoothing: n labels without a mistake do not show that there will never be one.
+        smoothing = 1 / (len(codes) + 2)
+        losses = F.cross_entropy(scores, codes, reduction="none", label_smoothing=smoothing)
+        return (weights * losses).sum()
+
+    def errors(self, scores: Tensor, codes: Tensor) -> Tensor:
+        return (scores.argmax(dim=1) != codes).float()
+
+    def disagreement(self, scores: Tensor, others: Tensor) -> Tensor:
+        return (scores.argmax(dim=-1) != others.argmax(dim=-1)).float()
+
+    def label_error_probability(self, scores: Tensor, codes: Tensor) -> Tensor:
+        return label_error_probability(scores, codes)
+
+    @property
+    def metric(self) -> ErrorMetric:
+        return ErrorMetric("error", remedy="Label two of each class.")
+
+    def estimate_error(self, sample: ErrorSample) -> ErrorEstimate:
+        return expected_class_error(sample)
+
+    def unchecked_inverse_temperature(self, scores: Tensor, default: float) -> float:
+        """Soften the scores to a usual accuracy, because a network is sure even of a guess."""
+        for factor in _INVERSE_TEMPERATURES:
+            if (factor * scores).softmax(dim=1).amax(dim=1).mean() <= _UNCHECKED_ACCURACY:
+                return factor
+        return _INVERSE_TEMPERATURES[-1]
+
+    def decide(self, predictions: np.ndarray) -> np.ndarray:
+        decisions = self.classes[predictions.argmax(axis=1)]
+        unknown = np.isnan(predictions[:, 0])
+        return np.where(unknown, np.array(None), decisions) if unknown.any() else decisions
+
+    def confidence(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions.max(axis=1)
+
+    def certainty(self, predictions: np.ndarray) -> np.ndarray:
+        """Give the ratio of the two highest probabilities, as margin sampling does."""
+        second, first = np.sort(predictions, axis=1)[:, -2:].T
+        return first / np.maximum(second, 1e-12)
+
+    def is_wrong(self, predictions: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        return predictions.argmax(axis=1) != codes
+
+    def metrics(
+        self, predictions: np.ndarray, labels: np.ndarray, mark: Any, weights: np.ndarray
+    ) -> Metrics:
+        unknown = self.is_unknown(self.encode(labels, mark))
+        if unknown.all():
+            theirs = format_cell(labels[0])
+            raise InputError(
+                f"None of the labels, such as {theirs!r}, is a class, such as {self.names[0]!r}."
+            )
+        new_classes = {label_key(label): format_cell(label) for label in labels[unknown]}
+        classes = np.array([*self.classes, *new_classes.values()], dtype=object)
+        extended = replace(self, classes=classes)
+        return class_metrics(predictions, extended.encode(labels, mark), extended.names, weights)
+
+    def charts(self, codes: np.ndarray, held_out: tuple[np.ndarray, np.ndarray]) -> dict[str, Any]:
+        return {"class_counts": np.bincount(codes[codes != UNLABELED], minlength=len(self.classes))}
 
     @property
     def export_facts(self) -> dict[str, Any]:
         return {"classes": self.names}
-
-    def pool_mix(self, survey: Survey) -> Mix:
-        return estimate_class_mix(survey)
-
-    def answers(self, scores: Tensor) -> Tensor:
-        return scores.softmax(-1)
-
-    def misfit(self, scores: Tensor, labels: Tensor, weights: Tensor) -> Tensor:
-        # Platt's smoothing: n labels without a mistake do not show that there will never be one.
-        smoothing = 1 / (len(labels) + 2)
-        each = F.cross_entropy(scores, labels, reduction="none", label_smoothing=smoothing)
-        return (weights * each).sum()
-
-    def errors(self, scores: Tensor, labels: Tensor) -> Tensor:
-        return (scores.argmax(1) != labels).float()
-
-    def expected_errors(self, scores: Tensor, believed: Tensor) -> Tensor:
-        """Each row's error, if the `believed` scores are calibrated."""
-        return 1 - believed.softmax(1).gather(1, scores.argmax(1, keepdim=True))[:, 0]
-
-    def differ(self, scores: Tensor, others: Tensor) -> Tensor:
-        return (scores.argmax(-1) != others.argmax(-1)).float()
-
-    def slips(self, scores: Tensor, labels: Tensor) -> Tensor:
-        return chance_of_slip(scores, labels)
-
-    def decide(self, answers: np.ndarray) -> np.ndarray:
-        decisions, unknown = self.classes[answers.argmax(1)], np.isnan(answers[:, 0])
-        return np.where(unknown, np.array(None), decisions) if unknown.any() else decisions
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"dtype": self.classes.dtype.str}
@@ -133,73 +247,4 @@ class Classes(Target):
     @classmethod
     def from_json(cls, fields: Mapping[str, Any]) -> Self:
         classes = np.array(fields["classes"], dtype=fields["dtype"])
-        return cls(fields["column"], classes, fields.get("listed", {}))
-
-
-def _classes_in(labels: np.ndarray, mark: Any, listing: Mapping[Any, str]) -> np.ndarray:
-    """The sorted classes, each in its commonest spelling."""
-    places, values, keys = distinct_labels(labels, mark)
-    counts = np.bincount(places[places >= 0], minlength=len(values))
-    spellings: dict[str, list[Any]] = {}
-    for place in np.argsort(-counts, kind="stable"):
-        if (key := keys[place]) is not None:
-            spellings.setdefault(key, []).append(values[place])
-    if mark == UNLABELED:
-        _mention_minus_one(labels)
-        question_marks(labels, in_python=True)
-    found = as_listed((group[0] for group in spellings.values()), listing)
-    _check_classes(list(listing) or found, int((places >= 0).sum()), mark)
-    sizes = pd.Series(counts).groupby(np.array(keys, object)).sum()
-    question_typos({spell(group[0]): sizes[key] for key, group in spellings.items()})
-    for group in spellings.values():
-        if len(group) > 1:
-            log.warning(f"Took the labels {', '.join(repr(str(s)) for s in group)} as one class.")
-
-    chosen = [next((s for s in g if str(s) == str(s).strip()), g[0]) for g in spellings.values()]
-    chosen = list(listing) or chosen
-    textual = any(isinstance(value, str) for value in chosen)
-    chosen.sort(key=str if textual else None)
-    return np.array(chosen, dtype=object if textual and labels.dtype == object else None)
-
-
-def _mention_minus_one(labels: np.ndarray) -> None:
-    """Beside blanks, or in a minority, −1 may well be a class that is about to be lost."""
-    blank = int(is_unlabeled(labels, None).sum())
-    marked = int(is_unlabeled(labels, UNLABELED).sum()) - blank
-    if marked and (blank or 2 * marked <= len(labels)):
-        log.warning(f"Took {marked} rows marked -1 as unlabeled. If -1 is a class, {_NO_MARK}")
-
-
-def _check_classes(classes: list[Any], labels: int, mark: Any) -> None:
-    if not classes:
-        raise InputError("No row has a label. Label a few of each class; `wcp suggest` picks them.")
-    numbers = pd.to_numeric(pd.Series(classes, dtype=object), errors="coerce").to_numpy(float)
-    fractional = not np.isnan(numbers).any() and (numbers != numbers.round()).any()
-    typed = isinstance(classes[0], str)
-    if any(map(is_list, classes)):
-        raise InputError("The labels are lists. For tags use WCPTagger, or --task tags.")
-    if np.isinf(numbers).any() and not typed:
-        raise InputError("A label is infinite. Use NaN or None for an unlabeled row.")
-    if fractional and (not typed or len(classes) > max(20, labels / 2)):
-        raise InputError(
-            "Unknown label type: the labels are continuous. For a number use WCPRegressor, or "
-            "--task number."
-        )
-    limits.refuse_beyond(limits.CLASSES, len(classes), "classes", "Is the target the right column?")
-    longest = max(len(spell(name)) for name in classes)
-    limits.refuse_beyond(limits.LABEL_LENGTH, longest, "letters in a label")
-    if len(classes) == 1:
-        marked = f" If {mark} is a class too, {_NO_MARK}" if mark == UNLABELED else ""
-        raise InputError(f"The labels hold only one class, {spell(classes[0])!r}.{marked}")
-
-
-def draw_labels(codes: np.ndarray, count: int, seed: int, equally: bool = True) -> np.ndarray:
-    """The rows that keep their label in an experiment: equally many per class, or in proportion."""
-    sizes = np.bincount(codes[codes >= 0])
-    if not len(sizes) <= count <= sizes.sum():
-        raise InputError(f"Cannot keep {count} of {sizes.sum()} labels in {len(sizes)} classes.")
-    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(codes >= 0))
-    rank = pd.Series(codes[shuffled]).groupby(codes[shuffled]).cumcount().to_numpy()
-    # Deal the rows in the order in which their class is next due; every class is due at once.
-    due = rank if equally else np.where(rank == 0, 0, (rank + 0.5) / sizes[codes[shuffled]])
-    return np.sort(shuffled[np.argsort(due, kind="stable")[:count]])
+        return cls(column=fields["column"], classes=classes, listed=fields.get("listed", {}))

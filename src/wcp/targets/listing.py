@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from wcp.common import InputError, limits, nearest_hint
-from wcp.io.cells import spell
-from wcp.io.labels import loose_key
+from wcp.data.parsing.cells import format_cell
+from wcp.data.parsing.labels import loose_key
 
 Listed = Iterable[Any] | Mapping[Any, str | None] | None
 
@@ -32,8 +32,10 @@ def as_listed(found: Iterable[Any], listing: Mapping[Any, str]) -> list[Any]:
     known, found = {loose_key(name): name for name in listing}, list(found)
     for name in found:
         if known and loose_key(name) not in known:
-            hint = nearest_hint(spell(name), map(spell, listing))
-            raise InputError(f"The label {spell(name)!r} is not among the listed classes. {hint}")
+            hint = nearest_hint(format_cell(name), map(format_cell, listing))
+            raise InputError(
+                f"The label {format_cell(name)!r} is not among the listed classes. {hint}"
+            )
     return [known.get(loose_key(name), name) for name in found]
 
 

@@ -24,11 +24,11 @@ def as_stored(rows: Tensor, kind: str) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Hints:
+class PseudoLabels:
     """Soft guesses that stand in for labels early on, and then fade to a light anchor."""
 
     rows: Tensor
-    guesses: Tensor  # [member, row, class]
+    probabilities: Tensor  # [member, row, class]
 
     @staticmethod
     def weight(progress: float) -> float:
@@ -44,7 +44,7 @@ class TrainingSet:
     labeled: Sequence[Tensor]
     class_prior: Tensor
     view: View = as_stored
-    hints: Hints | None = None
+    pseudo_labels: PseudoLabels | None = None
     weights: Tensor | None = None  # of each row's label
     divergence: str = "kl"  # under any other, `codes` are the wanted outputs
 
@@ -112,9 +112,11 @@ class Batches:
         self._one_hot = torch.eye(self._classes, device=home)
 
         self._hints = None
-        if data.hints is not None and views:
-            self._hints = Hints(data.hints.rows.to(home), data.hints.guesses.to(home))
-            places = [torch.arange(len(data.hints.rows))] * len(data.labeled)
+        if data.pseudo_labels is not None and views:
+            self._hints = PseudoLabels(
+                data.pseudo_labels.rows.to(home), data.pseudo_labels.probabilities.to(home)
+            )
+            places = [torch.arange(len(data.pseudo_labels.rows))] * len(data.labeled)
             self._hinted = _Shuffle(places, recipe.labeled_batch, home, (seed, "hinted"))
 
     def at(self, step: int, progress: float, *, labels_only: bool = False) -> Batch:
@@ -123,10 +125,12 @@ class Batches:
         targets = self._one_hot[targets] if self._classes else targets
         if self._hints is not None:
             places = self._hinted.at(step)
-            guesses = self._hints.guesses.take_along_dim(places[..., None], 1)
+            probabilities = self._hints.probabilities.take_along_dim(places[..., None], 1)
             labeled = torch.cat([labeled, self._hints.rows[places]], 1)
-            targets = torch.cat([targets, guesses], 1)
-            weights = 2 * torch.cat([weights, torch.full_like(weights, Hints.weight(progress))], 1)
+            targets = torch.cat([targets, probabilities], 1)
+            weights = 2 * torch.cat(
+                [weights, torch.full_like(weights, PseudoLabels.weight(progress))], 1
+            )
         (inputs,) = self._fetch(labeled, [self._labeled_view])
         kinds = () if labels_only else self._views
         rows = self._pool.at(step) if kinds else labeled[:, :0]

@@ -16,8 +16,8 @@ from torch import Tensor
 
 from wcp.common.errors import InputError
 from wcp.common.options import CHECKPOINT_EVERY
-from wcp.io.files import write_file
-from wcp.io.run_files import checkpoint_file, checkpoint_files, require_ours
+from wcp.storage.files import write_file
+from wcp.storage.run_files import checkpoint_file, checkpoint_files, require_ours
 from wcp.training import ranks
 
 FORMAT = 1

@@ -1,0 +1,1 @@
+"""Which rows are most worth labeling."""

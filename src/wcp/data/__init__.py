@@ -1,0 +1,1 @@
+"""Files and Python objects to tables and images, and back. Nothing here imports torch."""

@@ -1,0 +1,16 @@
+"""The check that a file which is replaced unasked holds no data."""
+
+from pathlib import Path
+
+from wcp.common import InputError
+from wcp.data.formats import tables
+from wcp.data.images import decoding
+from wcp.storage.files import real
+from wcp.storage.guards import require_free
+
+
+def require_replaceable(path: Path, may_be: str = "") -> None:
+    """Allow a report or an export to be replaced, but never data or another part of a run."""
+    if real(path).exists() and real(path).suffix.lower() in (*tables.SUFFIXES, *decoding.SUFFIXES):
+        raise InputError(f"{path} already exists, and is data. Name another file.")
+    require_free(path, overwrite=True, may_be=may_be)

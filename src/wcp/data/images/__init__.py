@@ -1,0 +1,1 @@
+"""Images in any wrapping, as arrays of bytes."""

@@ -1,1 +1,0 @@
-"""Files and Python objects to tables and images, and back."""

@@ -1,1 +1,0 @@
-"""Between a model and the user's files: predictions out, and rows to label."""

@@ -1,1 +1,0 @@
-"""`wcp label`: a page on which people label while the model learns."""

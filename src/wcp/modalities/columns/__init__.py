@@ -1,0 +1,1 @@
+"""The kinds of column, one class each."""

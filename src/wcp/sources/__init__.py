@@ -1,0 +1,1 @@
+"""The user's files and folders, merged into one table with its labels."""
