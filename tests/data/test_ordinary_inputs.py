@@ -57,7 +57,7 @@ def test_any_dataframe_goes_by_name(make):
 
 
 @pytest.mark.parametrize(
-    "spell",
+    "format_cell",
     [
         lambda m: pd.Timedelta(minutes=m),
         lambda m: str(pd.Timedelta(minutes=m)),
