@@ -52,7 +52,7 @@ class Learner:
     A model maps a batch of inputs to scores on about the scale of log-probabilities.
     """
 
-    name: ClassVar[str]
+    name: str
     model: ClassVar[type[nn.Module]]  # what `fit` returns, if it can be built with no arguments
 
     def fit(self, pool: Pool, visible: Tensor) -> nn.Module:

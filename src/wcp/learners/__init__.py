@@ -8,6 +8,7 @@ from wcp.learners.gaussian_process import GaussianProcessLearner
 from wcp.learners.kernel_ridge import KernelRidgeLearner
 from wcp.learners.linear import CharNgramLearner, LinearLearner
 from wcp.learners.network import NetworkLearner
+from wcp.learners.scikit_learn import as_learners
 from wcp.learners.tagging import TaggingLearner
 from wcp.nn import Fitted
 

@@ -11,6 +11,7 @@ from torch import nn
 
 from wcp.common import log
 from wcp.ensemble import Learner
+from wcp.learners.scikit_learn import as_learners
 from wcp.nn import OwnModel
 from wcp.perturb.losses import PLAIN_SIZES
 from wcp.targets import Target
@@ -44,6 +45,9 @@ class FitConfig:
     learners: Sequence[Learner] = ()
     checkpoints: Checkpoints | None = None
     folds: str | None = None  # a digest of them, since a model must not resume under others
+
+    def __post_init__(self) -> None:
+        self.learners = as_learners(self.learners)
 
     @cached_property
     def resumed_notes(self) -> Mapping[str, Any]:

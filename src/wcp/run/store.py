@@ -16,7 +16,7 @@ from wcp.annotations.store import LabelStore
 from wcp.common import InputError
 from wcp.data.parsing.cells import format_cell
 from wcp.ensemble import Blend
-from wcp.learners import LEARNERS, Learner
+from wcp.learners import LEARNERS, Learner, as_learners
 from wcp.modalities import MODALITIES
 from wcp.nn import OwnModel
 from wcp.run.model import HeldOutLabels, Run
@@ -109,7 +109,7 @@ def _rebuilt(stored: dict, tensors: dict, own: OwnModel | None, learners: Sequen
             "row_hashes": tensors.pop("tickets"),
         }
         checks["novelty"] = Novelty(**taken("novelty."))
-    every: list[Any] = [*learners, *LEARNERS]
+    every: list[Any] = [*as_learners(learners), *LEARNERS]
     kinds, designs = {learner.name: learner for learner in every}, stored["experts"]
     remedy = "If it is your own learner, pass it again: wcp.load(run, learners=[...])"
     with torch.random.fork_rng([]):
