@@ -1,52 +1,60 @@
-"""The estimator that a table's labels call for."""
+"""The task and the estimator that a table's labels call for."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from wcp.common import InputError, log
-from wcp.data.parsing.labels import is_unlabeled, question_marks
-from wcp.data.parsing.numbers import decimal_mark, settled
-from wcp.estimators import ESTIMATORS, Estimator, WCPClassifier
+from wcp.common import InputError
+from wcp.data.parsing.labels import is_unlabeled
+from wcp.estimators import ESTIMATORS, Estimator
 from wcp.sources.merging import MergedData
-from wcp.targets import Classes, draw_labels
-from wcp.targets.detection import kind_of
-
-_SAID = {"number": "a number", "tags": "tags"}
+from wcp.targets import TARGETS, draw_labels
+from wcp.targets.detection import choose_kind, question_usual_marks
 
 
-def estimator_for(
+class PreparedTask(NamedTuple):
+    """A key of `TARGETS`, an unfitted estimator for it, and the labels to fit that to."""
+
+    task: str
+    estimator: Estimator
+    labels: pd.Series
+
+
+def unlabeled_mark(option: str | None) -> str | None:
+    """Give the mark that `--unlabeled` names. "blank" says that only blanks are unlabeled."""
+    return None if option == "blank" else option
+
+
+def prepare_task(
     data: MergedData, task: str | None, listed: dict[str, str] | None, unlabeled: str | None
-) -> tuple[Any, pd.Series]:
-    """It, and the labels. `unlabeled` is as the command takes it."""
-    y, mark = data.y, None if unlabeled == "blank" else unlabeled
-    if unlabeled is None and task in (None, "classes"):
-        question_marks(y)
+) -> PreparedTask:
+    """Make the estimator for `task`, or for the task that the labels look like.
+
+    `listed` has the classes that the user named, and `unlabeled` is as the command takes it.
+    """
+    mark = unlabeled_mark(unlabeled)
+    if unlabeled is None:
+        question_usual_marks(data.y, task)
     task = task or task_of(data, listed, mark)
-    if task != "number":
-        return ESTIMATORS[task](unlabeled=mark, classes=listed), y
+    estimator = ESTIMATORS[task](unlabeled=mark)
     if listed:
-        raise InputError("A number has no classes. Leave out --classes.")
-    point = decimal_mark(y.to_frame()) or decimal_mark(data.X) or data.places.source[0].decimal_mark
-    return ESTIMATORS[task](unlabeled=mark), settled(y.to_frame(), point)[y.name]
+        if "classes" not in estimator.get_params():
+            raise InputError(f"A {task} has no classes. Leave out --classes.")
+        estimator.set_params(classes=listed)
+    decimal_mark = data.places.source[0].decimal_mark
+    labels = TARGETS[task].settle_spelling(data.y, data.X, decimal_mark)
+    return PreparedTask(task, estimator, labels)
 
 
 def task_of(data: MergedData, listed: dict[str, str] | None, mark: str | None) -> str:
-    given = data.y[~is_unlabeled(data.y, mark)]
+    """Tell the task from the labels that are neither blank nor `mark`."""
+    labels = data.y[~is_unlabeled(data.y, mark)]
     in_folders = all(source.is_folder for source in data.places.source.unique())
-    if in_folders or (listed and given.astype(str).isin(listed).all()):
-        return "classes"
-    if (task := kind_of(given)) == "classes" or (listed and task == "number"):
-        return "classes"
-    log.info(f"Taking {data.y.name!r} as {_SAID[task]}. `--task classes` says otherwise.")
-    return task
+    return choose_kind(labels, listed or (), in_folders)
 
 
-def only_some(estimator: Estimator, y: pd.Series, count: int, seed: int) -> pd.Series:
-    """All but so many labels hidden, for an experiment."""
-    mark = estimator.unlabeled
-    codes = np.where(is_unlabeled(y, mark), -1, 0)
-    if isinstance(estimator, WCPClassifier):
-        codes = Classes.fit(y.to_numpy(), mark).encode(y, mark)
-    return y.where(y.index.isin(draw_labels(codes, count, seed)), None)
+def hide_labels(labels: pd.Series, task: str, mark: Any, keep: int, seed: int) -> pd.Series:
+    """Blank all but `keep` of the labels, for an experiment."""
+    groups = TARGETS[task].sampling_groups(labels.to_numpy(), mark)
+    kept_rows = draw_labels(groups, keep, seed)
+    return labels.where(labels.index.isin(kept_rows), None)

@@ -9,20 +9,22 @@ from wcp.common import InputError, metrics
 
 
 @contextmanager
-def events_in(folder: Path) -> Iterator[None]:
+def writing_events(folder: Path) -> Iterator[None]:
+    """Write every metric that is logged meanwhile into `folder`."""
     try:
         from torch.utils.tensorboard import SummaryWriter
     except ImportError as error:
         raise InputError("--tensorboard needs its package: pip install tensorboard.") from error
     with SummaryWriter(folder, flush_secs=10) as writer:
 
-        def write(record: Any) -> bool:
+        def write_event(record: Any) -> bool:
+            step = record.point["step"]
             for name in record.point.keys() - {"step"}:
-                writer.add_scalar(f"{record.msg}/{name}", record.point[name], record.point["step"])
+                writer.add_scalar(f"{record.msg}/{name}", record.point[name], step)
             return True
 
-        metrics.addFilter(write)
+        metrics.addFilter(write_event)
         try:
             yield
         finally:
-            metrics.removeFilter(write)
+            metrics.removeFilter(write_event)
