@@ -6,11 +6,11 @@ from wcp.common.errors import InputError
 
 AUDITED = 60
 SUGGESTIONS = 20
-CHECKPOINT_EVERY = 30.0  # seconds
+CHECKPOINT_EVERY = 30.0  # This is in seconds.
 
 
 def seconds_in(duration: float | str) -> float:
-    """Seconds, from a number of them or from a text such as "90s", "5m" or "1.5h"."""
+    """Give seconds, from a number of them or from a text such as "90s", "5m" or "1.5h"."""
     match = re.fullmatch(r"(\d*\.?\d+) *(s|sec|m|min|h|)", str(duration).strip().lower())
     if match is None or float(match[1]) == 0:
         raise InputError(f"{duration!r} is not a length of time. Write it as 90s, 5m or 2h.")

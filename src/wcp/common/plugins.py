@@ -7,7 +7,7 @@ from wcp.common.errors import InputError, nearest_hint
 
 
 def look_up[Found](kind: str, name: str, built_in: Mapping[str, Found]) -> Found:
-    """A built-in by its name, or an import. Only ever called with names that the user typed."""
+    """Find a built-in by its name, or import it. Only pass a name that the user typed."""
     if name in built_in:
         return built_in[name]
     if ":" not in name:

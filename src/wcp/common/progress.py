@@ -15,12 +15,14 @@ _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
 
 def advance(task: str, done: int, total: int) -> None:
+    """Tell whoever is watching how far a task has come."""
     if watcher := _watcher.get():
         watcher(task, done, total)
 
 
 @contextmanager
 def watched(watcher: Watcher) -> Iterator[None]:
+    """Send the progress of the work inside to `watcher`."""
     token = _watcher.set(watcher)
     try:
         yield
@@ -38,10 +40,17 @@ def progress_bar(shown: bool = True) -> Iterator[None]:
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 
     console = Console(stderr=True)
-    columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn()
-    hidden = not (console.is_terminal or console.is_jupyter)
-    options: dict = {"transient": True, "disable": hidden, "redirect_stdout": False}
-    with Progress(*columns, "left", console=console, **options) as bar:
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TimeRemainingColumn(),
+        "left",
+        console=console,
+        transient=True,
+        disable=not (console.is_terminal or console.is_jupyter),
+        redirect_stdout=False,
+    )
+    with bar:
         line = bar.add_task("", visible=False)
 
         def draw(task: str, done: int, total: int) -> None:

@@ -4,6 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -28,6 +29,7 @@ UNLABELED = -1
 
 Metrics = dict[str, Any]
 Listing = Mapping[Any, str]
+NO_LISTING: Listing = MappingProxyType({})
 
 _RIDGE_PENALTIES = np.logspace(-1, 4, 11)
 # Squared error has a curvature of 1. More makes boosting's steps cautious.
@@ -85,7 +87,7 @@ class Target(ABC):
     @classmethod
     @abstractmethod
     def fit(
-        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = {}
+        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = NO_LISTING
     ) -> Self:
         """Learn how to encode `labels`, in which blanks and `mark` are unlabeled.
 
@@ -94,7 +96,7 @@ class Target(ABC):
 
     @classmethod
     def settle_spelling(cls, labels: pd.Series, table: pd.DataFrame, mark: str | None) -> pd.Series:
-        """Rewrite `labels` that can be read in two ways, by their `table` and its decimal `mark`."""
+        """Rewrite `labels` that can be read in two ways, by their `table`'s decimal `mark`."""
         return labels
 
     @classmethod

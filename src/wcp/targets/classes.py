@@ -14,7 +14,7 @@ from torch import Tensor
 from wcp.common import InputError
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.labels import distinct_labels, label_key, loose_key
-from wcp.targets.base import UNLABELED, Listing, Metrics, column_name
+from wcp.targets.base import NO_LISTING, UNLABELED, Listing, Metrics, column_name
 from wcp.targets.class_names import check_classes, classes_in
 from wcp.targets.discrete import DiscreteTarget
 from wcp.targets.ensemble_defaults import GENERAL_LEARNERS, EnsembleDefaults, LearnerName
@@ -69,7 +69,7 @@ class Classes(DiscreteTarget):
 
     @classmethod
     def fit(
-        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = {}
+        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = NO_LISTING
     ) -> Self:
         """Find the classes. Those of a `listing` all count, whether or not they have a label."""
         return cls(

@@ -15,7 +15,7 @@ from wcp.data import own_columns
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.labels import is_unlabeled
 from wcp.data.parsing.numbers import NumberFormat, decimal_mark, non_numbers, settled
-from wcp.targets.base import Acceptance, Listing, Metrics, Target, column_name
+from wcp.targets.base import NO_LISTING, Acceptance, Listing, Metrics, Target, column_name
 from wcp.targets.ensemble_defaults import EnsembleDefaults
 from wcp.uncertainty.certificate import Certificate, tolerance
 from wcp.uncertainty.error_estimate import ErrorEstimate, ErrorSample, held_out_error
@@ -68,7 +68,7 @@ class Number(Target):
 
     @classmethod
     def fit(
-        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = {}
+        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = NO_LISTING
     ) -> Self:
         if listing:
             raise InputError("A number has no classes. Leave out --classes.")

@@ -13,7 +13,7 @@ from wcp.common import InputError, limits
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.labels import loose_key, question_typos
 from wcp.data.parsing.tag_cells import format_tags, separator_in, tag_lists
-from wcp.targets.base import Listing, Metrics, column_name
+from wcp.targets.base import NO_LISTING, Listing, Metrics, column_name
 from wcp.targets.discrete import DiscreteTarget
 from wcp.targets.ensemble_defaults import GENERAL_LEARNERS, EnsembleDefaults, LearnerName
 from wcp.targets.entry import TagsEntry
@@ -76,7 +76,7 @@ class Tags(DiscreteTarget):
 
     @classmethod
     def fit(
-        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = {}
+        cls, labels: np.ndarray, mark: Any, column: object = None, listing: Listing = NO_LISTING
     ) -> Self:
         as_matrix = labels.ndim == 2
         separator = ";" if as_matrix else separator_in(labels)
@@ -202,7 +202,7 @@ class Tags(DiscreteTarget):
     def micro_f1(
         self, predictions: np.ndarray, labels: Any, mark: Any, weights: np.ndarray
     ) -> float:
-        """Give the micro F1, or NaN if no row has or gets a tag. An unknown tag counts as missed."""
+        """Give the micro F1, or NaN if there is no tag at all. An unknown tag counts as missed."""
         from sklearn.metrics import f1_score
 
         codes, unknown = self._encoded(labels, mark)

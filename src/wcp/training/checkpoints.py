@@ -29,7 +29,8 @@ class Checkpoints:
     def __init__(
         self, folder: Path, identity: Mapping[str, Any], every: float = CHECKPOINT_EVERY
     ) -> None:
-        self.folder, self.every = folder, every
+        self.folder = folder
+        self.every = every
         self._identity = json.loads(json.dumps(identity, default=repr))
         self._saved_at = time.monotonic()
         self.stop_requested = False
@@ -37,9 +38,11 @@ class Checkpoints:
             self._check(self._read(path, with_state=False)["identity"])
 
     def due(self) -> bool:
+        """Tell whether it is time to save again."""
         return time.monotonic() - self._saved_at >= self.every
 
     def save(self, stage: str, state: Mapping[str, Any]) -> None:
+        """Write the state of a stage. Of several processes, only the first does."""
         if ranks.rank() == 0:
             tensors: dict[str, Tensor] = {}
             outline = {
@@ -54,6 +57,7 @@ class Checkpoints:
         self._saved_at = time.monotonic()
 
     def load(self, stage: str) -> dict[str, Any] | None:
+        """Read the state of a stage, if it has been saved."""
         path = checkpoint_file(self.folder, stage)
         return self._read(path, with_state=True)["state"] if path.exists() else None
 
@@ -98,6 +102,7 @@ class Checkpoints:
 
 
 def _split(value: Any, tensors: dict[str, Tensor]) -> Any:
+    """Move the tensors in `value` to `tensors`, and give the rest as JSON that refers to them."""
     if isinstance(value, Tensor):
         name = str(len(tensors))
         tensors[name] = value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
@@ -108,6 +113,7 @@ def _split(value: Any, tensors: dict[str, Tensor]) -> Any:
 
 
 def _join(outline: Any, file: Any) -> Any:
+    """Undo `_split`, with the tensors in an open safetensors `file`."""
     if isinstance(outline, list):
         return [_join(item, file) for item in outline]
     if not isinstance(outline, dict):

@@ -13,32 +13,58 @@ from torch import Tensor, nn
 from wcp.common.errors import TrainingError
 from wcp.common.progress import advance, log, metrics
 from wcp.methods import Batch, Task, make_method
-from wcp.perturb.steering import Steering
 from wcp.training import ranks
 from wcp.training.batches import Batches, TrainingSet
 from wcp.training.checkpoints import Checkpoints
-from wcp.training.compilation import Passes, compile_passes
+from wcp.training.compilation import Passes, compile_passes, has_users_code, repeats_its_operations
 from wcp.training.muon import Muon
 from wcp.training.recipe import Recipe
 from wcp.training.runtime import Runtime, moved_to
+from wcp.training.timing import LONGEST_WARM_START, Pace, seconds_per_call
 
 _HISTORY_POINTS = 100
 _NORM_BATCHES = 32
-_UNTIMED_STEPS = 3  # The first steps choose kernels, and capture a CUDA graph.
-_LONGEST_WARM_START = 0.85  # as a share of the steps
+
 
 _LossAndGradients = tuple[Tensor, tuple[Tensor | None, ...]]
 
 
 class Trainer:
-    """Trains `model` in place. The same seed, steps and thread count give the same weights."""
+    """Trains a model in place. The same seed, steps and thread count give the same weights.
+
+    Parameters
+    ----------
+    model : nn.Module
+        The network, which is moved to the runtime's device.
+    data : TrainingSet
+        What it learns from.
+    recipe : Recipe
+        The method, the batches and the schedule.
+    runtime : Runtime
+        The device and the precision.
+    seed : int
+        What every step's randomness is derived from.
+
+    Attributes
+    ----------
+    done : int
+        The steps that have been taken.
+    history : list of dict
+        The step, the mean loss and the learning rate at up to a hundred points.
+    notes : dict
+        Whatever the caller wants kept in checkpoints.
+    """
 
     def __init__(
         self, model: nn.Module, data: TrainingSet, recipe: Recipe, runtime: Runtime, seed: int
     ) -> None:
         self.model = moved_to(runtime.device, model).train()
-        self.recipe, self.runtime, self.seed = recipe, runtime, seed
-        task = Task(model, len(data.inputs), data.class_prior, data.divergence)
+        self.recipe = recipe
+        self.runtime = runtime
+        self.seed = seed
+        task = Task(
+            model, len(data.inputs), class_prior=data.class_prior, divergence=data.divergence
+        )
         self.method = make_method(recipe.method, task, recipe.method_settings).to(runtime.device)
         self.feed(data)
 
@@ -53,24 +79,27 @@ class Trainer:
         self.average = [p.detach().clone() for p in self.weights if recipe.schedule.averaged]
         self.done = 0
         self.history: list[dict[str, float]] = []
-        self.notes: dict[str, Any] = {}  # whatever the caller wants kept in checkpoints
+        self.notes: dict[str, Any] = {}
         self.compiles = runtime.compiles(self.steps)
         self._compiled: Passes | None = None
 
     @property
     def steps(self) -> int:
+        """The steps of the whole schedule."""
         return self.recipe.schedule.steps
 
     @property
     def warm_start_steps(self) -> int:
         """The first steps, which learn from the labels alone."""
-        return min(self._full_warm_start, int(_LONGEST_WARM_START * self.steps))
+        return min(self._full_warm_start, int(LONGEST_WARM_START * self.steps))
 
     def feed(self, data: TrainingSet) -> None:
+        """Draw the coming batches from `data`."""
         self.data = data
         self.batches = Batches(data, self.recipe, self.method.views, self.runtime.device, self.seed)
 
     def passes(self, batch: Batch) -> _LossAndGradients:
+        """Run the method's forward and backward passes."""
         return self._differentiated(self.method, batch)
 
     def _differentiated(
@@ -81,46 +110,37 @@ class Trainer:
         return loss.detach(), torch.autograd.grad(loss, self.weights, allow_unused=True)
 
     def compile(self, backend: str = "inductor") -> None:
-        state = copy.deepcopy([self.model.state_dict(), self.method.state_dict()])
+        """Compile the passes. The trial runs that this takes leave no trace in the model."""
+        model_state = copy.deepcopy(self.model.state_dict())
+        method_state = copy.deepcopy(self.method.state_dict())
         try:
             self._compiled = compile_passes(self.passes, self.batches.at(0, 0.0), backend)
         finally:
-            self.model.load_state_dict(state[0])
-            self.method.load_state_dict(state[1])
+            self.model.load_state_dict(model_state)
+            self.method.load_state_dict(method_state)
 
     def _compile_where_it_pays(self) -> None:
         if self._compiled is None and self.compiles and self._recordable():
             try:
                 self.compile()
-            except Exception as error:  # no Triton, no C++ compiler, a branch on a value, …
+            except Exception as error:  # There may be no compiler, or a branch on a value.
                 reason = str(error).strip().split("\n")[0]
                 log.warning(f"Training uncompiled, because compiling failed: {reason}")
                 self._compiled = self.passes
 
     def _recordable(self) -> bool:
-        """Whether every step makes the same operations, so that one recording serves for all."""
-        # Probes replay the generator's state, and steering talks to the other ranks.
-        unrecorded = any(
-            getattr(module, "probes", False)
-            or getattr(module, "share_dropout", False)
-            or (isinstance(module, Steering) and ranks.count() > 1)
-            for module in self.method.modules()
-        )
-        # Batches of tokens change their shape.
-        if unrecorded or not self.batches.at(0, 0.0).inputs.is_floating_point():
+        if not repeats_its_operations(self.method, self.batches.at(0, 0.0)):
             return False
-        if self.runtime.compile:
-            return True
-        # A recording would freeze whatever the user's code draws or counts in Python.
-        modules = [*self.model.modules(), *self.method.modules()]
-        return all(type(module).__module__.startswith(("torch.nn.", "wcp.")) for module in modules)
+        asked_for = self.runtime.compile is True
+        return asked_for or not (has_users_code(self.model) or has_users_code(self.method))
 
     def step(self) -> Tensor:
-        """One update. Nothing in it waits for the device."""
-        schedule, progress = self.recipe.schedule, min(1.0, self.done / self.steps)
+        """Take one step, and give its loss. Nothing in it waits for the device."""
+        schedule = self.recipe.schedule
+        progress = min(1.0, self.done / self.steps)
         # Seeding each step afresh lets any step be repeated without stored generator states.
         self.runtime.reseed(self.seed, self.done, ranks.rank())
-        with ranks.peers_alive():  # a steered loss exchanges its state
+        with ranks.peers_alive():  # A steered loss exchanges its state.
             loss, gradients = self._next_passes()
         for weight, gradient in zip(self.weights, gradients, strict=True):
             weight.grad = None if gradient is None else _laid_out_like(weight, gradient)
@@ -153,8 +173,10 @@ class Trainer:
         self, stage: str = "training", checkpoints: Checkpoints | None = None, until: float = 1.0
     ) -> None:
         """Train up to the share `until` of the schedule."""
-        last, between = round(until * self.steps), math.ceil(self.steps / _HISTORY_POINTS)
-        total, counted = torch.zeros((), device=self.runtime.device), 0
+        last = round(until * self.steps)
+        record_every = math.ceil(self.steps / _HISTORY_POINTS)
+        total_loss = torch.zeros((), device=self.runtime.device)
+        unrecorded = 0
         self.model.train()
         with (
             self.runtime.seeded(),
@@ -163,10 +185,12 @@ class Trainer:
             if self.done < last:
                 self._compile_where_it_pays()
             while self.done < last:
-                total, counted = total + self.step(), counted + 1
-                if self.done % between == 0 or self.done == last:
-                    self._record(stage, total.item() / counted)
-                    total, counted = torch.zeros_like(total), 0
+                total_loss += self.step()
+                unrecorded += 1
+                if self.done % record_every == 0 or self.done == last:
+                    self._record(stage, total_loss.item() / unrecorded)
+                    total_loss.zero_()
+                    unrecorded = 0
                 advance(stage, self.done, self.steps)
                 if checkpoints and (checkpoints.stop_requested or checkpoints.due()):
                     checkpoints.save(stage, self.state_dict())
@@ -185,7 +209,7 @@ class Trainer:
 
     @torch.no_grad()
     def result(self) -> nn.Module:
-        """A copy of the model as it stands, ready to predict."""
+        """Give a copy of the model as it stands, ready to predict."""
         model = copy.deepcopy(self.model)
         trained = [weight for weight in model.parameters() if weight.requires_grad]
         for weight, average in zip(trained, self.average, strict=False):
@@ -199,40 +223,30 @@ class Trainer:
         return model.eval()
 
     def steps_until(self, deadline: float, share: float, timed_for: float) -> int:
-        """How many steps fit in a `share` of the time to `deadline`. It spends this trainer."""
+        """Count the steps that fit in a `share` of the time to `deadline`.
+
+        Real steps are timed for about `timed_for` seconds, so this trainer is then spent.
+        """
         full = self.seconds_per_step(timed_for)
-        warm = self._timed(0, timed_for / 4) if self.warm_start_steps else full
+        warm_start = self._timed(0, timed_for / 4) if self.warm_start_steps else full
         seconds = (deadline - time.monotonic()) * share
-        with_whole_warm_start = (seconds + (full - warm) * self._full_warm_start) / full
-        with_warm_start_cut = seconds / (full - _LONGEST_WARM_START * (full - warm))
-        return ranks.agreed(max(1, int(min(with_whole_warm_start, with_warm_start_cut))))
+        return ranks.agreed(Pace(full, warm_start).steps_in(seconds, self._full_warm_start))
 
     def seconds_per_step(self, budget: float) -> float:
-        """Timed over about `budget` seconds of real steps, after which this trainer is spent."""
+        """Time about `budget` seconds of real steps, after which this trainer is spent."""
         return self._timed(self.warm_start_steps, budget)
 
     def _timed(self, number: int, budget: float) -> float:
-        """Repeat the step of this number for about `budget` seconds, and give its mean time."""
-
-        def step() -> None:
+        def repeat_step() -> None:
             self.done = number
             self.step()
 
         with self.runtime.seeded():
             self._compile_where_it_pays()
-            for _ in range(_UNTIMED_STEPS):
-                step()
-            self.runtime.wait()
-            start, timed, elapsed = time.perf_counter(), 0, 0.0
-            while elapsed <= budget:
-                for _ in range(max(1, timed // 2)):
-                    step()
-                    timed += 1
-                self.runtime.wait()
-                elapsed = ranks.agreed(time.perf_counter() - start)
-        return elapsed / timed
+            return seconds_per_call(repeat_step, self.runtime, budget)
 
     def state_dict(self) -> dict[str, Any]:
+        """Give all that a checkpoint must hold."""
         return {
             "model": self.model.state_dict(),
             "method": self.method.state_dict(),
@@ -245,6 +259,7 @@ class Trainer:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from a checkpoint."""
         self.model.load_state_dict(state["model"])
         # A method may have gained a buffer since an earlier release wrote the checkpoint.
         self.method.load_state_dict(state["method"], strict=False)
@@ -255,9 +270,11 @@ class Trainer:
         kept = [*state["average"], *state.get("momenta", [])]
         for tensor, stored in zip([*self.average, *self.muon.momenta], kept, strict=True):
             tensor.copy_(stored)
-        self.done, self.history, self.notes = state["done"], state["history"], state["notes"]
+        self.done = state["done"]
+        self.history = state["history"]
+        self.notes = state["notes"]
 
 
 def _laid_out_like(weight: Tensor, tensor: Tensor) -> Tensor:
-    """The fused optimiser pairs elements by their place in memory, whatever the strides say."""
+    """Give `tensor` the weight's strides, as the fused optimiser pairs elements by address."""
     return tensor if tensor.stride() == weight.stride() else torch.empty_like(weight).copy_(tensor)

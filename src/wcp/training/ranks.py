@@ -14,7 +14,7 @@ from torch import Tensor
 from wcp.common.errors import TrainingError
 
 _in_step = ContextVar("in_step", default=False)
-# How gloo and NCCL say that the other end has gone. They have no exception of its own for it.
+# Gloo and NCCL have no exception of their own for a lost peer, so their words must tell.
 _PEER_GONE = re.compile("(closed|reset) by (remote )?peer|broken pipe|remote process exited", re.I)
 
 
@@ -37,10 +37,12 @@ def joined() -> Iterator[None]:
 
 
 def count() -> int:
+    """Count the processes."""
     return dist.get_world_size() if dist.is_available() and dist.is_initialized() else 1
 
 
 def rank() -> int:
+    """Give the number of this process, from 0."""
     return dist.get_rank() if count() > 1 else 0
 
 
@@ -57,7 +59,7 @@ def average(tensors: Sequence[Tensor]) -> None:
 
 
 def agreed[Number: (int, float)](value: Number) -> Number:
-    """The first rank's `value`."""
+    """Give every rank the first rank's `value`."""
     if count() == 1:
         return value
     shared = torch.tensor(value, dtype=torch.float64)
@@ -68,7 +70,7 @@ def agreed[Number: (int, float)](value: Number) -> Number:
 
 @contextmanager
 def in_step() -> Iterator[None]:
-    """All ranks do the same inside, so they can share out the work."""
+    """Mark code that all ranks run alike, so that they can share out its work."""
     token = _in_step.set(count() > 1)
     try:
         yield
@@ -77,16 +79,17 @@ def in_step() -> Iterator[None]:
 
 
 def writes() -> bool:
-    """Of ranks that are in step, only the first does."""
+    """Tell whether this process writes files. Of ranks that are in step, only the first does."""
     return rank() == 0 or not _in_step.get()
 
 
 def share_of(work: list) -> list:
+    """Give this rank's part of some work."""
     return work[rank() :: count()] if _in_step.get() else work
 
 
 def merged(results: dict) -> dict:
-    """Those of every rank's `share_of` some work."""
+    """Join the results that every rank has for its `share_of` some work."""
     if not _in_step.get():
         return results
     parts: list = [None] * count()
@@ -97,6 +100,7 @@ def merged(results: dict) -> dict:
 
 @contextmanager
 def peers_alive() -> Iterator[None]:
+    """Turn the failure of an exchange with a process that has gone into a `TrainingError`."""
     try:
         yield
     except RuntimeError as error:
