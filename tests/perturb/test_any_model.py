@@ -15,7 +15,7 @@ from torch import nn
 from wcp import AdversarialLoss, VATLoss, WCPLoss
 
 every_loss = pytest.mark.parametrize(
-    "make", [WCPLoss, lambda **where: WCPLoss(0.5, **where), AdversarialLoss]
+    "make", [WCPLoss, lambda **settings: WCPLoss(0.5, **settings), AdversarialLoss]
 )
 EDGES = torch.zeros(2, 4, dtype=torch.long)
 
@@ -23,7 +23,9 @@ EDGES = torch.zeros(2, 4, dtype=torch.long)
 class Wrapped(nn.Module):
     def __init__(self, body, unpack=lambda x: x, pack=lambda z: z):
         super().__init__()
-        self.body, self.unpack, self.pack = body, unpack, pack
+        self.body = body
+        self.unpack = unpack
+        self.pack = pack
 
     def forward(self, batch):
         return self.pack(self.body(self.unpack(batch)))
@@ -36,7 +38,7 @@ class Record:
 
 
 class Graph:
-    """Keeps its tensors as PyTorch Geometric does."""
+    """A batch that keeps its tensors as PyTorch Geometric does."""
 
     def __init__(self, **store):
         self._store = store
@@ -54,10 +56,12 @@ class Graph:
         return Graph(**self._store)
 
 
-def assert_same_loss(model, found, expected):
-    torch.testing.assert_close(found, expected)
-    weights = [*model.parameters()]
-    torch.testing.assert_close(*(torch.autograd.grad(v, weights) for v in (found, expected)))
+def assert_same_loss(model, actual, expected):
+    torch.testing.assert_close(actual, expected)
+    weights = list(model.parameters())
+    torch.testing.assert_close(
+        torch.autograd.grad(actual, weights), torch.autograd.grad(expected, weights)
+    )
 
 
 @every_loss
@@ -75,7 +79,8 @@ def assert_same_loss(model, found, expected):
     ],
 )
 def test_outputs(make, pack, output):
-    model, x = small_mlp(), torch.randn(9, 5)
+    model = small_mlp()
+    x = torch.randn(9, 5)
     assert_same_loss(model, make(output=output)(Wrapped(model, pack=pack), x), make()(model, x))
 
 
@@ -100,16 +105,18 @@ def test_an_unclear_output_is_asked_for(names):
     ],
 )
 def test_inputs(make, pack, unpack, name):
-    model, x = small_mlp(), torch.randn(9, 5)
+    model = small_mlp()
+    x = torch.randn(9, 5)
     batch = pack(x)
-    found = make(input=name)(Wrapped(model, unpack), batch)
+    actual = make(input=name)(Wrapped(model, unpack), batch)
     assert unpack(batch) is x
-    assert_same_loss(model, found, make()(model, x))
+    assert_same_loss(model, actual, make()(model, x))
 
 
 def test_a_model_may_write_to_its_batch():
     def consume(batch):
-        rows, batch.x = batch.x.mul_(2), None
+        rows = batch.x.mul_(2)
+        batch.x = None
         return rows
 
     batch = SimpleNamespace(x=torch.ones(9, 5))
@@ -118,10 +125,15 @@ def test_a_model_may_write_to_its_batch():
 
 
 def test_targets_beside_or_inside_a_batch():
-    model, x, y = small_mlp(), torch.randn(9, 5), torch.randint(3, (9,))
-    wrapped, loss = Wrapped(model, lambda batch: batch["x"]), AdversarialLoss()
-    ways = loss(wrapped, {"x": x}, y), loss(wrapped, {"x": x}, labels=y)
-    assert [*ways, loss(wrapped, {"x": x, "labels": y})] == [loss(model, x, y)] * 3
+    model = small_mlp()
+    x = torch.randn(9, 5)
+    y = torch.randint(3, (9,))
+    wrapped = Wrapped(model, lambda batch: batch["x"])
+    loss = AdversarialLoss()
+    expected = loss(model, x, y)
+    assert loss(wrapped, {"x": x}, y) == expected
+    assert loss(wrapped, {"x": x}, labels=y) == expected
+    assert loss(wrapped, {"x": x, "labels": y}) == expected
 
 
 def test_a_wrong_input_name_lists_the_right_ones():
@@ -141,14 +153,18 @@ def test_lazy_layers_get_their_size_and_nothing_else(make):
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_a_compiled_model():
-    model, x = small_mlp(norm=True), torch.randn(9, 5)
-    twin = copy.deepcopy(model)
-    twin.compile(backend="eager", fullgraph=True)
-    before = copy.deepcopy(twin.state_dict())
-    for each in (model, twin):
-        WCPLoss(0.5)(each, x).backward()
-    torch.testing.assert_close(*([p.grad for p in each.parameters()] for each in (model, twin)))
-    torch.testing.assert_close(twin.state_dict(), before)
+    model = small_mlp(norm=True)
+    x = torch.randn(9, 5)
+    compiled = copy.deepcopy(model)
+    compiled.compile(backend="eager", fullgraph=True)
+    before = copy.deepcopy(compiled.state_dict())
+    loss = WCPLoss(0.5)
+    loss(model, x).backward()
+    loss(compiled, x).backward()
+    torch.testing.assert_close(
+        [p.grad for p in compiled.parameters()], [p.grad for p in model.parameters()]
+    )
+    torch.testing.assert_close(compiled.state_dict(), before)
 
 
 @every_loss
@@ -158,7 +174,9 @@ def test_another_thread_sees_the_model_as_it_is_in_the_middle_of_a_call(make, to
     model = nn.Sequential(*words, small_mlp(norm=True))
     x = torch.randint(7, (9, 1)) if tokens else torch.randn(9, 5)
     model[-1][1].momentum = model[-1][4].momentum = 0.0
-    caller, weights, seen = threading.get_ident(), [*model.parameters()], []
+    caller = threading.get_ident()
+    weights = [*model.parameters()]
+    seen = []
 
     def work():
         values = model(x).square().sum(), make()(model, x)
@@ -171,29 +189,34 @@ def test_another_thread_sees_the_model_as_it_is_in_the_middle_of_a_call(make, to
 
     expected = work()
     model[-1][2].register_forward_hook(interrupt)
-    assert_same = torch.testing.assert_close
-    assert_same(make()(model, x), expected[1][0])
-    assert_same(seen, [expected] * 2)
+    expected_loss, _ = expected[1]
+    torch.testing.assert_close(make()(model, x), expected_loss)
+    # The other thread ran once in the clean pass, and once in the perturbed pass.
+    torch.testing.assert_close(seen, [expected, expected])
     assert all(a is b for a, b in zip(weights, model.parameters(), strict=True))
     assert all(type(module._parameters) is dict for module in model.modules())
 
 
 @pytest.mark.parametrize("training", [True, False])
 def test_cudnn_is_off_only_where_it_has_no_backward_pass(training):
-    model, seen = Wrapped(nn.LSTM(4, 3, batch_first=True), pack=lambda result: result[1][0][0]), []
+    model = Wrapped(nn.LSTM(4, 3, batch_first=True), pack=lambda result: result[1][0][0])
+    seen = []
     model.train(training).register_forward_hook(
         lambda *_: seen.append(torch.backends.cudnn.enabled)
     )
     VATLoss()(model, torch.randn(9, 6, 4))
-    assert [*seen, torch.backends.cudnn.enabled] == [training, training, True]
+    assert seen == [training, training]
+    assert torch.backends.cudnn.enabled
 
 
 def test_threads_that_share_a_recurrent_model_get_their_own_gradients():
     model = Wrapped(nn.GRU(4, 3, batch_first=True), pack=lambda result: result[1][0])
-    x, weights = torch.randn(9, 6, 4), [*model.parameters()]
+    x = torch.randn(9, 6, 4)
+    weights = [*model.parameters()]
 
     def gradient(_):
         return torch.autograd.grad(WCPLoss(0.5)(model, x), weights)
 
     with ThreadPoolExecutor(3) as threads:
-        torch.testing.assert_close([*threads.map(gradient, range(30))], [gradient(0)] * 30)
+        gradients = list(threads.map(gradient, range(30)))
+    torch.testing.assert_close(gradients, [gradient(0)] * 30)

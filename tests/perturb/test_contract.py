@@ -36,8 +36,11 @@ class Quirky(nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.frozen, self.unused = nn.Linear(5, 5).requires_grad_(False), nn.Linear(2, 2)
-        self.first, self.second, self.out = nn.Linear(5, 5), nn.Linear(5, 5), nn.Linear(5, 3)
+        self.frozen = nn.Linear(5, 5).requires_grad_(False)
+        self.unused = nn.Linear(2, 2)
+        self.first = nn.Linear(5, 5)
+        self.second = nn.Linear(5, 5)
+        self.out = nn.Linear(5, 3)
         self.second.weight = self.first.weight
 
     def forward(self, x):
@@ -47,7 +50,8 @@ class Quirky(nn.Module):
 class OverTime(nn.Module):
     def __init__(self, layer):
         super().__init__()
-        self.layer, self.out = layer, nn.Linear(4, 3)
+        self.layer = layer
+        self.out = nn.Linear(4, 3)
 
     def forward(self, x):
         states = self.layer(x)
@@ -69,17 +73,18 @@ MODELS = {
 
 
 def plain_formulation(loss, model, x, worst):
-    """The same loss, differentiated by autograd alone."""
-    clean, perturbed = call_with(model, {}, x.clone()), perturbed_output(model, x, worst)
+    """Compute the same loss, to be differentiated by autograd alone."""
+    clean = call_with(model, {}, x.clone())
+    perturbed = perturbed_output(model, x, worst)
     if isinstance(loss, AdversarialLoss):
         return F.cross_entropy(perturbed, clean.argmax(1))
-    mix = clean.softmax(1).mean(0)
+    mean = clean.softmax(dim=1).mean(dim=0)
     entropy = torch.distributions.Categorical(logits=clean).entropy().mean()
-    imbalance = (mix * (mix * len(mix)).log()).sum()
+    imbalance = (mean * (mean * len(mean)).log()).sum()
     return kl(clean.detach(), perturbed) + loss.entropy * entropy + loss.balance * imbalance
 
 
-def both_ways(make, model, x):
+def ours_and_plain(make, model, x):
     torch.manual_seed(1)
     worst = make().perturbation(model, x)
     torch.manual_seed(1)
@@ -101,8 +106,9 @@ def snapshot(model, x):
 @pytest.mark.parametrize("name", MODELS)
 def test_value_and_gradient_equal_the_plain_formulation(make, name):
     build, shape = MODELS[name]
-    model, x = build().double(), torch.randn(12, *shape, dtype=torch.float64, requires_grad=True)
-    ours, plain = both_ways(make, model, x)
+    model = build().double()
+    x = torch.randn(12, *shape, dtype=torch.float64, requires_grad=True)
+    ours, plain = ours_and_plain(make, model, x)
     torch.testing.assert_close(ours, plain)
     torch.testing.assert_close(gradients(0.7 * ours, model, x), gradients(0.7 * plain, model, x))
 
@@ -111,7 +117,8 @@ def test_value_and_gradient_equal_the_plain_formulation(make, name):
 @pytest.mark.parametrize("training", [True, False])
 def test_changes_nothing(make, name, training):
     build, shape = MODELS[name]
-    model, x = build(), torch.randn(12, *shape)
+    model = build()
+    x = torch.randn(12, *shape)
     model(x.clone()).sum().backward()
     before = snapshot(model.train(training), x)
     assert make()(model, x).isfinite()
@@ -120,7 +127,9 @@ def test_changes_nothing(make, name, training):
 
 @pytest.mark.parametrize("failing_pass", [1, 2])
 def test_changes_nothing_when_the_model_raises(make, failing_pass):
-    model, x, passes = small_mlp(norm=True, dropout=0.5), torch.randn(12, 5), []
+    model = small_mlp(norm=True, dropout=0.5)
+    x = torch.randn(12, 5)
+    passes = []
     model[3].eval()
 
     def fail(*_):
@@ -136,7 +145,9 @@ def test_changes_nothing_when_the_model_raises(make, failing_pass):
 
 
 def test_before_or_after_the_supervised_loss(make):
-    model, x, y = small_mlp(norm=True), torch.randn(12, 5), torch.randint(3, (12,))
+    model = small_mlp(norm=True)
+    x = torch.randn(12, 5)
+    y = torch.randint(3, (12,))
     torch.manual_seed(1)
     first = gradients(make()(model, x) + F.cross_entropy(model(x), y), model)
     torch.manual_seed(1)
@@ -145,10 +156,12 @@ def test_before_or_after_the_supervised_loss(make):
 
 
 def test_grad_scaler_and_accumulation(make):
-    model, scaler = small_mlp(), torch.amp.GradScaler("cpu", init_scale=1024)
-    optimizer, expected = torch.optim.SGD(model.parameters()), 0
+    model = small_mlp()
+    scaler = torch.amp.GradScaler("cpu", init_scale=1024)
+    optimizer = torch.optim.SGD(model.parameters())
+    expected = 0
     for x in torch.randn(3, 12, 5):
-        ours, plain = both_ways(make, model, x)
+        ours, plain = ours_and_plain(make, model, x)
         scaler.scale(ours / 3).backward()
         expected = expected + plain / 3
     scaler.unscale_(optimizer)
@@ -158,7 +171,8 @@ def test_grad_scaler_and_accumulation(make):
 
 
 def test_sizes_are_as_stated(make):
-    model, loss = small_mlp(sizes=(5, 10, 10, 3)).double(), make()
+    model = small_mlp(sizes=(5, 10, 10, 3)).double()
+    loss = make()
     worst = loss.perturbation(model, torch.randn(12, 5, dtype=torch.float64))
     order = math.inf if getattr(loss, "norm", "") == "linf" else 2
     assert worst.inputs.norm(order, dim=1).tolist() == pytest.approx([0.5] * 12)
@@ -172,10 +186,12 @@ def test_sizes_are_as_stated(make):
 @pytest.mark.parametrize("gain", [0, 50, 1e4], ids=["uniform", "confident", "saturated"])
 @pytest.mark.parametrize("precision", ["float32", "autocast", "bfloat16"])
 def test_stays_finite(make, gain, precision):
-    model, x = small_mlp(norm=True, dropout=0.2), torch.randn(12, 5)
+    model = small_mlp(norm=True, dropout=0.2)
+    x = torch.randn(12, 5)
     model[-1].load_state_dict({k: gain * v for k, v in model[-1].state_dict().items()})
     if precision == "bfloat16":
-        model, x = model.bfloat16(), x.bfloat16()
+        model = model.bfloat16()
+        x = x.bfloat16()
     with torch.autocast("cpu", enabled=precision == "autocast"):
         value = make()(model, x)
     assert value.dtype == torch.float32
@@ -184,7 +200,8 @@ def test_stays_finite(make, gain, precision):
 
 def test_float16_gradients_do_not_underflow(make):
     # Without a scale of its own, the first layer's gradient here would round to zero.
-    model, x = small_mlp(), torch.randn(4096, 5)
+    model = small_mlp()
+    x = torch.randn(4096, 5)
     model[2].weight.data *= 0.02
     with torch.autocast("cpu", torch.float16):
         torch.manual_seed(1)
@@ -192,8 +209,9 @@ def test_float16_gradients_do_not_underflow(make):
         torch.manual_seed(1)
         ours = make()(model, x)
         plain = plain_formulation(make(), model, x, worst)
-    found, wanted = (gradients(2**14 * value, model)[0].flatten() for value in (ours, plain))
-    assert F.cosine_similarity(found, wanted, 0) > 0.95
+    actual = gradients(2**14 * ours, model)[0].flatten()
+    expected = gradients(2**14 * plain, model)[0].flatten()
+    assert F.cosine_similarity(actual, expected, dim=0) > 0.95
 
 
 def test_checkpointed_blocks_see_the_perturbed_weights(make):
@@ -201,19 +219,22 @@ def test_checkpointed_blocks_see_the_perturbed_weights(make):
         def forward(self, x):
             return checkpoint(super().forward, x, use_reentrant=False)
 
-    plain, x = small_mlp(norm=True), torch.randn(12, 5)
-    found = []
-    for model in (plain, Checkpointed(*copy.deepcopy(plain))):
-        torch.manual_seed(1)
-        found.append(gradients(make()(model, x), model))
-        assert model[1].num_batches_tracked == 0
-    torch.testing.assert_close(*found)
+    plain = small_mlp(norm=True)
+    x = torch.randn(12, 5)
+    checkpointed = Checkpointed(*copy.deepcopy(plain))
+    torch.manual_seed(1)
+    expected = gradients(make()(plain, x), plain)
+    torch.manual_seed(1)
+    actual = gradients(make()(checkpointed, x), checkpointed)
+    torch.testing.assert_close(actual, expected)
+    assert checkpointed[1].num_batches_tracked == 0
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
 def test_can_be_evaluated_without_gradients(make, mode):
-    model, x = small_mlp(), torch.randn(12, 5)
-    expected, _ = both_ways(make, model, x)
+    model = small_mlp()
+    x = torch.randn(12, 5)
+    expected, _ = ours_and_plain(make, model, x)
     with mode():
         torch.manual_seed(1)
         value = make()(model, x.clone())

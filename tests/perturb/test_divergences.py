@@ -18,12 +18,16 @@ def outputs(seed):
 )
 @given(seed=st.integers(0, 999))
 def test_values_match_torch_distributions(divergence, family, seed):
-    clean, moved = outputs(seed)
-    p, q = family(logits=clean.requires_grad_()), family(logits=moved)
-    torch.testing.assert_close(divergence(clean, moved), distributions.kl_divergence(p, q))
-    ours, theirs = divergence.entropy(clean), p.entropy()
+    clean, perturbed = outputs(seed)
+    p = family(logits=clean.requires_grad_())
+    q = family(logits=perturbed)
+    torch.testing.assert_close(divergence(clean, perturbed), distributions.kl_divergence(p, q))
+    ours = divergence.entropy(clean)
+    theirs = p.entropy()
     torch.testing.assert_close(ours, theirs)
-    torch.testing.assert_close(*(torch.autograd.grad(e.sum(), clean) for e in (ours, theirs)))
+    torch.testing.assert_close(
+        torch.autograd.grad(ours.sum(), clean), torch.autograd.grad(theirs.sum(), clean)
+    )
 
 
 @pytest.mark.parametrize("divergence", [KL(), Bernoulli(), SquaredError()])
@@ -43,16 +47,17 @@ def test_curvature_is_the_hessian_product(divergence, seed):
     ],
 )
 def test_classes_are_found_per_pixel_and_per_token(model, shape, class_dim):
-    x, loss = torch.randn(shape), VATLoss(1.0)
-    p, q = (
-        distributions.Categorical(logits=model(v).movedim(class_dim, -1))
-        for v in (x, x + loss.perturbation(model, x).inputs)
-    )
+    x = torch.randn(shape)
+    loss = VATLoss(1.0)
+    step = loss.perturbation(model, x).inputs
+    p = distributions.Categorical(logits=model(x).movedim(class_dim, -1))
+    q = distributions.Categorical(logits=model(x + step).movedim(class_dim, -1))
     torch.testing.assert_close(loss(model, x), distributions.kl_divergence(p, q).mean())
 
 
 def test_an_unclear_class_axis_is_asked_for():
-    model, x = nn.Linear(3, 3), torch.randn(4, 5, 3)
+    model = nn.Linear(3, 3)
+    x = torch.randn(4, 5, 3)
     with pytest.raises(ValueError, match="class_dim"):
         VATLoss()(model, x)
     assert VATLoss(divergence=KL(class_dim=2))(model, x) > 0
@@ -64,7 +69,8 @@ def test_a_single_logit_is_not_taken_for_a_softmax():
 
 
 def test_regression_on_a_line_has_a_closed_form():
-    model, x = nn.Linear(3, 1), torch.randn(6, 3)
+    model = nn.Linear(3, 1)
+    x = torch.randn(6, 3)
     torch.testing.assert_close(
         VATLoss(0.5, divergence="squared")(model, x), (0.5 * model.weight.norm()) ** 2
     )
@@ -73,7 +79,9 @@ def test_regression_on_a_line_has_a_closed_form():
 @pytest.mark.parametrize("divergence", ["bernoulli", "squared"])
 @pytest.mark.parametrize("search", ["shared", "power"])
 def test_other_outputs_train(divergence, search):
-    model, x, y = small_mlp(), torch.randn(9, 5), torch.rand(9, 3).round()
+    model = small_mlp()
+    x = torch.randn(9, 5)
+    y = torch.rand(9, 3).round()
     supervised = AdversarialLoss(divergence=divergence)(model, x, y)
     (supervised + WCPLoss(divergence=divergence, search=search)(model, x)).backward()
     assert all(p.grad.isfinite().all() and p.grad.any() for p in model.parameters())

@@ -11,24 +11,32 @@ BATCH = {"input_ids": TOKENS, "attention_mask": (TOKENS != 0).long()}
 
 
 def bert(head):
-    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = transformers.BertConfig(
-        vocab_size=10, intermediate_size=8, initializer_range=0.5, **sizes
+        vocab_size=10,
+        intermediate_size=8,
+        initializer_range=0.5,
+        hidden_size=8,
+        num_hidden_layers=1,
+        num_attention_heads=2,
     )
     return head(config).eval()
 
 
 def test_tokens_are_perturbed_at_their_embeddings_and_padding_is_not():
-    model, loss = bert(transformers.BertForSequenceClassification), VATLoss(0.4)
+    model = bert(transformers.BertForSequenceClassification)
+    loss = VATLoss(0.4)
     step = loss.perturbation(model, **BATCH).inputs
     assert not step[TOKENS == 0].any()
     torch.testing.assert_close(step.flatten(1).norm(dim=1), torch.full((3,), 0.4))
     embedded = model.get_input_embeddings()(TOKENS) + step
-    moved = model(inputs_embeds=embedded, attention_mask=BATCH["attention_mask"]).logits
-    expected, value = kl(model(**BATCH).logits.detach(), moved), loss(model, BATCH)
+    perturbed = model(inputs_embeds=embedded, attention_mask=BATCH["attention_mask"]).logits
+    expected = kl(model(**BATCH).logits.detach(), perturbed)
+    value = loss(model, BATCH)
     torch.testing.assert_close(value, expected)
     table = model.get_input_embeddings().weight
-    torch.testing.assert_close(*(torch.autograd.grad(v, table) for v in (value, expected)))
+    torch.testing.assert_close(
+        torch.autograd.grad(value, table), torch.autograd.grad(expected, table)
+    )
     assert not any(module._forward_hooks for module in model.modules())
 
 
@@ -36,7 +44,8 @@ def test_tokens_are_perturbed_at_their_embeddings_and_padding_is_not():
     "head", [transformers.BertForSequenceClassification, transformers.BertForTokenClassification]
 )
 def test_more_padding_changes_nothing(head):
-    model, padded = bert(head), {k: nn.functional.pad(v, (0, 3)) for k, v in BATCH.items()}
+    model = bert(head)
+    padded = {k: nn.functional.pad(v, (0, 3)) for k, v in BATCH.items()}
     torch.testing.assert_close(WCPLoss()(model, **padded), WCPLoss()(model, **BATCH))
 
 
@@ -51,12 +60,14 @@ def test_the_word_table_is_found_in_a_time_major_model():
     class Reader(nn.Module):
         def __init__(self):
             super().__init__()
-            self.places, self.words = nn.Embedding(50, 4), nn.Embedding(10, 4, padding_idx=0)
-            self.rnn, self.out = nn.GRU(4, 4), nn.Linear(4, 2)
+            self.positions = nn.Embedding(50, 4)
+            self.words = nn.Embedding(10, 4, padding_idx=0)
+            self.rnn = nn.GRU(4, 4)
+            self.out = nn.Linear(4, 2)
 
         def forward(self, tokens):
-            places = self.places(torch.arange(tokens.shape[1]))[:, None]
-            return self.out(self.rnn(places + self.words(tokens.T))[1][0]), "extra"
+            positions = self.positions(torch.arange(tokens.shape[1]))[:, None]
+            return self.out(self.rnn(positions + self.words(tokens.T))[1][0]), "extra"
 
     step = WCPLoss().perturbation(Reader(), TOKENS).inputs
     assert torch.equal(step.any(2), TOKENS != 0)
@@ -70,6 +81,7 @@ def test_integers_that_no_table_looks_up_get_a_remedy():
 
 
 def test_an_encoder_upstream_of_any_argument_gets_its_gradient():
-    encoder, model = nn.Linear(3, 3), nn.Bilinear(3, 3, 2)
+    encoder = nn.Linear(3, 3)
+    model = nn.Bilinear(3, 3, 2)
     VATLoss()(model, torch.randn(5, 3), encoder(torch.randn(5, 3))).backward()
     assert encoder.weight.grad.any()

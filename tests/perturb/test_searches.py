@@ -23,9 +23,11 @@ def alignment(a, b):
 
 
 def weight_hessian(model, x):
-    model, x = copy.deepcopy(model).double(), x.double()
+    model = copy.deepcopy(model).double()
+    x = x.double()
     weights = {name: w.detach() for name, w in model.named_parameters() if w.ndim > 1}
-    clean, sizes = call_with(model, {}, x).detach(), [w.numel() for w in weights.values()]
+    clean = call_with(model, {}, x).detach()
+    sizes = [w.numel() for w in weights.values()]
 
     def divergence(step):
         parts = zip(weights.items(), step.split(sizes), strict=True)
@@ -43,7 +45,8 @@ def weight_direction(model, x, steps):
 @with_and_without_batchnorm
 @pytest.mark.parametrize("autocast", [False, True])
 def test_power_iteration_on_the_weights(norm, autocast):
-    model, x = small_mlp(norm), torch.randn(16, 5)
+    model = small_mlp(norm)
+    x = torch.randn(16, 5)
     dense = weight_hessian(model, x)
     with torch.autocast("cpu", enabled=autocast):
         noise, once, converged = (weight_direction(model, x, steps) for steps in (0, 1, 80))
@@ -55,37 +58,40 @@ def test_power_iteration_on_the_weights(norm, autocast):
 @pytest.mark.parametrize("autocast", [False, True])
 def test_power_iteration_on_the_inputs(norm, autocast):
     # With running statistics each example has a Hessian of its own.
-    model, x = small_mlp(norm).eval(), torch.randn(6, 5)
+    model = small_mlp(norm).eval()
+    x = torch.randn(6, 5)
     with torch.autocast("cpu", enabled=autocast):
-        found = VATLoss(search=PowerSearch(80)).perturbation(model, x).inputs
+        directions = VATLoss(search=PowerSearch(80)).perturbation(model, x).inputs
     model.double()
-    for row, direction in zip(x.double()[:, None], found, strict=True):
+    for row, direction in zip(x.double()[:, None], directions, strict=True):
         dense = hessian(lambda r, row=row: kl(model(row).detach(), model(row + r)), 0 * row[0])
         assert alignment(direction, torch.linalg.eigh(dense).eigenvectors[:, -1]) > 0.99
 
 
 def test_the_input_product_holds_under_batch_statistics_and_dropout():
-    model, x = small_mlp(norm=True, dropout=0.3), torch.randn(8, 5)
+    model = small_mlp(norm=True, dropout=0.3)
+    x = torch.randn(8, 5)
 
     def run(inputs):
         torch.manual_seed(1)
         return model(inputs)
 
-    def found(search):
+    def direction(search):
         torch.manual_seed(1)
         return VATLoss(1.0, search=search).perturbation(model, x).inputs
 
     clean = run(x).detach()
-    noise = found("random")
+    noise = direction("random")
     _, product = torch.autograd.functional.vhp(lambda r: kl(clean, run(x + r)), 0 * x, noise)
-    assert F.cosine_similarity(found("power"), product).abs().min() > 0.999
+    assert F.cosine_similarity(direction("power"), product).abs().min() > 0.999
 
 
 @pytest.mark.parametrize("entropy", [0, 1])
 @pytest.mark.parametrize("seed", range(4))
 def test_power_iteration_takes_the_side_of_the_decision_boundary(entropy, seed):
     torch.manual_seed(seed)
-    model, x = nn.Linear(5, 2).double(), 3 * torch.randn(40, 5).double()
+    model = nn.Linear(5, 2).double()
+    x = 3 * torch.randn(40, 5).double()
     clean = model(x).detach()
     step = VATLoss(0.01, entropy=entropy, search="power").perturbation(model, x).inputs
     for row in range(len(x)):
@@ -99,21 +105,21 @@ def test_power_iteration_takes_the_side_of_the_decision_boundary(entropy, seed):
 
 
 def small_problem(norm, seed):
-    """A layer of 16 connections, of which 4 are dropped, with every mask's ½ αᵀQα."""
+    """Make a layer of 16 connections, of which 4 are dropped, with every mask's ½ αᵀQα."""
     torch.manual_seed(seed)
-    model, x = small_mlp(norm, sizes=(4, 4, 3)).double(), torch.randn(24, 4, dtype=torch.float64)
+    model = small_mlp(norm, sizes=(4, 4, 3)).double()
+    x = torch.randn(24, 4, dtype=torch.float64)
     q = mask_hessian(model, x, "0.weight")
     masks = F.one_hot(torch.tensor(list(itertools.combinations(range(16), 4)))).sum(1).double()
     return model, x, q, ((masks @ q) * masks).sum(1) / 2
 
 
 def bordered(q, dual):
-    """The paper's L + diag(μ), with eᵀQe in the corner."""
+    """Build the paper's L + diag(μ), with eᵀQe in the corner."""
     border = (q.sum(1) + dual.mu0 / 2)[:, None]
-    return (
-        torch.cat([torch.cat([q, border], 1), torch.cat([border.T, q.sum().view(1, 1)], 1)])
-        + dual.mu.diag()
-    )
+    first_rows = torch.cat([q, border], dim=1)
+    last_row = torch.cat([border.T, q.sum().view(1, 1)], dim=1)
+    return torch.cat([first_rows, last_row]) + dual.mu.diag()
 
 
 def mask_only(mask):
@@ -122,16 +128,17 @@ def mask_only(mask):
 
 @with_and_without_batchnorm
 def test_spectral_masks_against_brute_force(norm):
-    reached, by_chance = [], []
+    reached = []
+    by_chance = []
     for seed in range(5):
         model, x, q, values = small_problem(norm, seed)
-        loss, bounds = mask_only(SpectralMask(steps=3)), []
+        loss = mask_only(SpectralMask(steps=3))
+        bounds = []
         for _ in range(60):
             alpha = 1 - loss.perturbation(model, x).keep["0.weight"].flatten()
             dual = loss.mask.duals["0.weight"]
-            bounds.append(
-                dual._replace(value=torch.linalg.eigvalsh(bordered(q, dual))[-1]).bound(4)
-            )
+            top_eigenvalue = torch.linalg.eigvalsh(bordered(q, dual))[-1]
+            bounds.append(dual._replace(value=top_eigenvalue).bound(dropped=4))
         assert alpha.sum() == 4
         assert values.max() <= min(bounds)
         assert bounds[-1] < bounds[0]
@@ -142,7 +149,7 @@ def test_spectral_masks_against_brute_force(norm):
 
 @with_and_without_batchnorm
 def test_the_iteration_finds_the_largest_eigenvalue_not_the_most_negative(norm):
-    _, _, q, _ = small_problem(norm, 0)
+    _, _, q, _ = small_problem(norm, seed=0)
     scale = torch.linalg.eigvalsh(q)[-1]
     dual = Dual.start(q[0])._replace(mu=-30 * scale * torch.rand(17).double(), mu0=scale)
     dense = bordered(q, dual)
@@ -156,7 +163,7 @@ def test_the_iteration_finds_the_largest_eigenvalue_not_the_most_negative(norm):
 
 
 def test_the_multipliers_follow_the_duals_gradient():
-    _, _, q, _ = small_problem(False, 0)
+    _, _, q, _ = small_problem(norm=False, seed=0)
     dual = Dual.start(q[0])._replace(
         mu=torch.zeros(17).double().requires_grad_(), mu0=q.new_zeros((), requires_grad=True)
     )
@@ -170,8 +177,10 @@ def test_the_multipliers_follow_the_duals_gradient():
 
 @with_and_without_batchnorm
 def test_spectral_state_survives_a_checkpoint(norm):
-    model, x, _, _ = small_problem(norm, 0)
-    loss, restored, stored = mask_only("spectral"), mask_only("spectral"), io.BytesIO()
+    model, x, _, _ = small_problem(norm, seed=0)
+    loss = mask_only("spectral")
+    restored = mask_only("spectral")
+    stored = io.BytesIO()
     for _ in range(3):
         loss(model, x)
     torch.save(loss.state_dict(), stored)
@@ -183,6 +192,7 @@ def test_spectral_state_survives_a_checkpoint(norm):
 
 @with_and_without_batchnorm
 def test_random_masks_favour_no_connection(norm):
-    model, x = small_mlp(norm, sizes=(4, 4, 3)), torch.randn(8, 4)
+    model = small_mlp(norm, sizes=(4, 4, 3))
+    x = torch.randn(8, 4)
     masks = [mask_only("random").perturbation(model, x).keep["0.weight"] for _ in range(300)]
     assert (torch.stack(masks).mean(0) - 0.75).abs().max() < 0.1

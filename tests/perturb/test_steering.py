@@ -22,10 +22,10 @@ both_losses = pytest.mark.parametrize("make", [WCPLoss, VATLoss])
 
 
 def state_of(loss, classes=3):
-    return State.of(loss.state_dict()["steering._extra_state"], classes)
+    return State.unflatten(loss.state_dict()["steering._extra_state"], classes)
 
 
-def sure_model(norm=False):
+def confident_model(norm=False):
     model = small_mlp(norm, activation=nn.ReLU).double()
     model[-1].weight.data *= 30
     return model
@@ -46,15 +46,16 @@ def made_anew():
     return lambda model, x: WCPLoss()(model, x)
 
 
-def trained(x, y, known, make, norm, steps=300):
+def predict_after_training(x, y, labeled, make, norm, steps=300):
     torch.manual_seed(0)
     sizes = (x.shape[1], 64, 64, int(y.max()) + 1)
-    model, loss = small_mlp(norm, sizes=sizes, activation=nn.ReLU), make and make()
+    model = small_mlp(norm, sizes=sizes, activation=nn.ReLU)
+    loss = make() if make else None
     optimizer = torch.optim.Adam(model.parameters(), 5e-3, fused=True)
     for _ in range(steps):
         optimizer.zero_grad()
-        unlabeled = loss(model, x[torch.randint(len(x), (128,))]) if loss else 0
-        (F.cross_entropy(model(x[known]), y[known]) + unlabeled).backward()
+        penalty = loss(model, x[torch.randint(len(x), (128,))]) if loss else 0
+        (F.cross_entropy(model(x[labeled]), y[labeled]) + penalty).backward()
         optimizer.step()
     return model.eval()(x).argmax(1)
 
@@ -62,7 +63,8 @@ def trained(x, y, known, make, norm, steps=300):
 @pytest.mark.parametrize(("make", "norm"), [(WCPLoss, False), (VATLoss, True), (made_anew, False)])
 def test_it_helps_in_a_plain_loop_and_keeps_every_class(make, norm):
     x, y = map(torch.tensor, load_digits(return_X_y=True))
-    alone, helped = (trained(x.float(), y, range(30), loss, norm) for loss in (None, make))
+    alone = predict_after_training(x.float(), y, range(30), make=None, norm=norm)
+    helped = predict_after_training(x.float(), y, range(30), make=make, norm=norm)
     assert (helped != y).sum() < 0.7 * (alone != y).sum()
     assert helped.bincount(minlength=10).min() > len(y) / 20
 
@@ -71,54 +73,62 @@ def test_it_helps_in_a_plain_loop_and_keeps_every_class(make, norm):
 def test_equal_labels_do_not_force_equal_shares_on_a_skewed_pool(norm):
     y = (torch.arange(2000) % 20 == 0).long()
     x = torch.randn(2000, 6) + 2 * y[:, None]
-    known = torch.cat([(y == code).nonzero()[:8, 0] for code in (0, 1)])
-    guesses = trained(x, y, known, WCPLoss, norm)
-    assert 0.04 < guesses.float().mean() < 0.08
-    assert guesses[y == 1].float().mean() > 0.9
+    labeled = torch.cat([(y == code).nonzero()[:8, 0] for code in (0, 1)])
+    predicted = predict_after_training(x, y, labeled, WCPLoss, norm)
+    assert 0.04 < predicted.float().mean() < 0.08
+    assert predicted[y == 1].float().mean() > 0.9
 
 
 def test_the_gradient_is_that_of_the_documented_formula():
-    model, x = sure_model(), batches(1)[0]
+    model = confident_model()
+    x = batches(1)[0]
     loss = warmed(WCPLoss(), model)
-    clean, moved = model(x).detach(), model(x + loss.perturbation(model, x).inputs)
-    ours, state = loss(model, x), state_of(loss)
-    anchor, recent = (F.normalize(mix[0] + 0.01 / 3, 1, 0) for mix in (state.anchor, state.recent))
-    batch = moved.softmax(1).mean(0)
-    mix = recent + (batch - batch.detach())
-    entropy = torch.distributions.Categorical(logits=moved).entropy().mean()
+    clean = model(x).detach()
+    perturbed = model(x + loss.perturbation(model, x).inputs)
+    ours = loss(model, x)
+    state = state_of(loss)
+    anchor = F.normalize(state.anchor[0] + 0.01 / 3, p=1, dim=0)
+    recent = F.normalize(state.recent[0] + 0.01 / 3, p=1, dim=0)
+    batch = perturbed.softmax(1).mean(0)
+    mean = recent + (batch - batch.detach())
+    entropy = torch.distributions.Categorical(logits=perturbed).entropy().mean()
     weight = 0.1 * state.confidence**3 / (1 + (state.experience / 200) ** 2)
-    plain = weight * (kl(clean, moved) + 0.2 * entropy + 0.5 * anchor @ (anchor / mix).log())
+    plain = weight * (kl(clean, perturbed) + 0.2 * entropy + 0.5 * anchor @ (anchor / mean).log())
     assert state.confidence > 0.3
     torch.testing.assert_close(ours, plain)
+    weights = list(model.parameters())
     torch.testing.assert_close(
-        *(torch.autograd.grad(v, [*model.parameters()]) for v in (ours, plain))
+        torch.autograd.grad(ours, weights), torch.autograd.grad(plain, weights)
     )
 
 
 @both_losses
 def test_it_waits_for_a_model_that_knows_nothing_but_has_a_gradient_at_once(make):
-    model, loss = small_mlp().double(), make()
+    model = small_mlp().double()
+    loss = make()
     values = [loss(model, x) for x in batches(50)]
     assert 0 < min(values) <= max(values) < 1e-4
     assert torch.autograd.grad(values[0], model[0].weight)[0].any()
 
 
 def test_the_first_call_steers_by_its_own_batch():
-    model, loss, x = sure_model(), WCPLoss(), batches(1)[0]
+    model = confident_model()
+    loss = WCPLoss()
+    x = batches(1)[0]
     loss(model, x)
-    chances = model(x).softmax(1).detach()
-    each, of_mix = (
-        torch.distributions.Categorical(p).entropy() for p in (chances, chances.mean(0))
-    )
-    torch.testing.assert_close(state_of(loss).confidence, 1 - each.mean() / of_mix)
-    torch.testing.assert_close(state_of(loss).anchor[0], chances.mean(0))
+    probabilities = model(x).softmax(1).detach()
+    mean_entropy = torch.distributions.Categorical(probabilities).entropy().mean()
+    entropy_of_mean = torch.distributions.Categorical(probabilities.mean(dim=0)).entropy()
+    torch.testing.assert_close(state_of(loss).confidence, 1 - mean_entropy / entropy_of_mean)
+    torch.testing.assert_close(state_of(loss).anchor[0], probabilities.mean(0))
 
 
 @pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
 def test_the_radius_shrinks_for_a_brittle_model_whatever_the_unit(scale):
     def radius(gain):
         torch.manual_seed(0)
-        model, x = nn.Linear(400, 3, bias=False), scale * torch.randn(500, 400)
+        model = nn.Linear(400, 3, bias=False)
+        x = scale * torch.randn(500, 400)
         model.weight.data *= gain / scale
         harm = VATLoss().per_example(model, x).mean().item()
         return VATLoss().perturbation(model, x).inputs[0].norm().item() / (20 * scale), harm
@@ -131,12 +141,14 @@ def test_the_radius_shrinks_for_a_brittle_model_whatever_the_unit(scale):
 
 @pytest.mark.parametrize("affine", [True, False])
 def test_batchnorm_gives_the_values_of_eval_mode_and_ignores_the_weights_scale(affine):
-    model, x = sure_model(norm=True), batches(1)[0]
+    model = confident_model(norm=True)
+    x = batches(1)[0]
     model[1] = nn.BatchNorm1d(8, affine=affine).double()
     loss = warmed(VATLoss(), model)
     shipped = copy.deepcopy(model).eval()
-    clean, moved = shipped(x), shipped(x + loss.perturbation(model, x).inputs)
-    torch.testing.assert_close(loss.per_example(model, x).mean(), kl(clean, moved))
+    clean = shipped(x)
+    perturbed = shipped(x + loss.perturbation(model, x).inputs)
+    torch.testing.assert_close(loss.per_example(model, x).mean(), kl(clean, perturbed))
     (gradient,) = torch.autograd.grad(loss(model, x), model[0].weight)
     assert F.cosine_similarity(gradient, model[0].weight).abs().max() < 1e-3
 
@@ -144,41 +156,49 @@ def test_batchnorm_gives_the_values_of_eval_mode_and_ignores_the_weights_scale(a
 @both_losses
 @pytest.mark.parametrize("stop", [0, 7])
 def test_it_resumes_exactly(make, stop):
-    model, whole, resumed = sure_model(norm=True), make(), make()
+    model = confident_model(norm=True)
+    whole = make()
+    resumed = make()
     for x in batches(stop):
         whole(model, x)
     resumed.load_state_dict(safetensors.torch.load(safetensors.torch.save(whole.state_dict())))
-    twins = resumed, copy.deepcopy(whole), pickle.loads(pickle.dumps(whole))
+    copies = [resumed, copy.deepcopy(whole), pickle.loads(pickle.dumps(whole))]
     other = copy.deepcopy(model)
     for x in batches(5):
-        assert [twin(other, x) for twin in twins] == [whole(model, x)] * 3
+        assert [loss(other, x) for loss in copies] == [whole(model, x)] * 3
 
 
 def test_a_state_dict_from_before_steering_loads():
     stored = io.BytesIO()
     torch.save(nn.ModuleList([WCPLoss(steer=False)]).state_dict(), stored)
-    holder = nn.ModuleList([warmed(WCPLoss(), sure_model())])
+    holder = nn.ModuleList([warmed(WCPLoss(), confident_model())])
     holder.load_state_dict(torch.load(io.BytesIO(stored.getvalue())))
     assert state_of(holder[0]).calls == 0
 
 
 def test_only_a_training_call_moves_the_state():
-    model, x = sure_model(), batches(1)[0]
+    model = confident_model()
+    x = batches(1)[0]
     loss = warmed(WCPLoss(mask="spectral"), model)
-    before, other = copy.deepcopy(loss.state_dict()), small_mlp(sizes=(5, 8, 6, 7)).double()
+    before = copy.deepcopy(loss.state_dict())
+    other = small_mlp(sizes=(5, 8, 6, 7)).double()
     for mode in (torch.no_grad, torch.inference_mode):
         with mode():
             assert loss(model, x) > 0
             loss(other, x)
     torch.testing.assert_close(loss.state_dict(), before, rtol=0, atol=0)
-    loss.perturbation(model, x), loss.per_example(model, x), loss(model, x * torch.nan)
+    loss.perturbation(model, x)
+    loss.per_example(model, x)
+    loss(model, x * torch.nan)
     assert state_of(loss).calls == 30
     assert loss(model, x).isfinite()
     assert state_of(loss).calls == 31
 
 
 def test_each_model_has_its_own_state_whatever_wraps_it():
-    first, second, x = sure_model(), sure_model(), batches(1)[0]
+    first = confident_model()
+    second = confident_model()
+    x = batches(1)[0]
     loss = warmed(WCPLoss(), first)
     assert loss(second, x) == WCPLoss()(second, x)
     loss(nn.Sequential(nn.Identity(), first), x)
@@ -187,15 +207,22 @@ def test_each_model_has_its_own_state_whatever_wraps_it():
 
 @pytest.mark.parametrize("named", [{"epsilon": Relative(0.3)}, {"entropy": 0.3}, {"balance": 0}])
 def test_naming_a_term_gives_the_plain_formula(named):
-    model, x = sure_model(), batches(1)[0]
-    sizes = {"weight_epsilon": Relative(0.003, harm=0.1), "drop_ratio": 0.02}
-    spelled_out = WCPLoss(Relative(0.3), entropy=0.3, balance=0, **sizes)
+    model = confident_model()
+    x = batches(1)[0]
+    spelled_out = WCPLoss(
+        Relative(0.3),
+        entropy=0.3,
+        balance=0,
+        weight_epsilon=Relative(0.003, harm=0.1),
+        drop_ratio=0.02,
+    )
     assert WCPLoss(**named)(model, x) == spelled_out(model, x)
     assert not WCPLoss(**named).state_dict()
 
 
 def test_what_is_named_stays_as_given_under_steering():
-    model, x = sure_model(), batches(1)[0]
+    model = confident_model()
+    x = batches(1)[0]
     loss = warmed(WCPLoss(0.7, weight_epsilon=0.2, drop_ratio=0.25, steer=True), model)
     worst = loss.perturbation(model, x)
     assert worst.inputs.norm(dim=1).tolist() == pytest.approx([0.7] * len(x))
@@ -204,9 +231,12 @@ def test_what_is_named_stays_as_given_under_steering():
 
 
 def test_known_shares_are_the_anchor():
-    model, x, shares = nn.Linear(5, 3).double(), batches(1, 500)[0], [0.7, 0.2, 0.1]
+    model = nn.Linear(5, 3).double()
+    x = batches(1, 500)[0]
+    shares = [0.7, 0.2, 0.1]
     model.weight.data *= 5
-    loss, optimizer = VATLoss(class_prior=shares), torch.optim.Adam(model.parameters(), 0.1)
+    loss = VATLoss(class_prior=shares)
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
     for _ in range(200):
         optimizer.zero_grad()
         loss(model, x).backward()
@@ -222,15 +252,17 @@ def test_known_shares_are_the_anchor():
     st.booleans(),
 )
 def test_the_loss_and_its_state_stay_sound(seed, shape, family, gain, autocast):
+    divergence, outputs = family
     torch.manual_seed(seed)
-    model, loss = small_mlp(sizes=(5, 8, family[1])), WCPLoss(divergence=family[0])
+    model = small_mlp(sizes=(5, 8, outputs))
+    loss = WCPLoss(divergence=divergence)
     model[-1].weight.data *= gain
     for x in torch.randn(4, *shape, 5):
         with torch.autocast("cpu", enabled=autocast):
             value = loss(model, x)
         assert -1e-6 < value < torch.inf
         assert all(g.isfinite().all() for g in torch.autograd.grad(value, [*model.parameters()]))
-    state = state_of(loss, family[1] if family[0] == "kl" else 2)
+    state = state_of(loss, outputs if divergence == "kl" else 2)
     assert state.calls == 4
     torch.testing.assert_close(state.anchor.sum(1), torch.ones(len(state.anchor)))
 
@@ -252,7 +284,8 @@ def test_only_a_convnet_has_its_weights_and_connections_perturbed():
 def test_a_brittle_convnet_loses_fewer_connections_unless_a_ratio_is_named():
     def dropped(gain, **settings):
         torch.manual_seed(0)
-        model, images = small_convnet(width=32, norm=False), torch.randn(16, 2, 6, 6)
+        model = small_convnet(width=32, norm=False)
+        images = torch.randn(16, 2, 6, 6)
         model[-1].weight.data *= gain
         worst = WCPLoss(**settings).perturbation(model, images)
         masked = perturbed_output(model, images, Perturbation(keep=worst.keep))
@@ -270,6 +303,7 @@ def test_a_change_of_the_weights_that_batchnorm_undoes_is_no_harm():
         def forward(self, clean):
             return Perturbation(weights={"0.weight": clean.call.weights.matrices["0.weight"]})
 
-    model, x = sure_model(norm=True), batches(1)[0]
+    model = confident_model(norm=True)
+    x = batches(1)[0]
     loss = WCPLoss(0, weight_epsilon=1.0, search=Doubling(), steer=True)
     assert loss.per_example(model, x).max() < 1e-5

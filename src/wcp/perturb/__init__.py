@@ -1,4 +1,9 @@
-"""The losses and their searches. Depends on torch alone."""
+"""The losses and their searches. This package depends on torch alone.
+
+Start at `losses.py`, which holds the settings. A call makes a clean pass (`call.py`), in which
+a search finds the worst perturbation (`searches.py`, `masks.py`), and then a perturbed pass
+(`base.py`). `consistency.py` has the terms for classes, and `bends.py` the term for regression.
+"""
 
 from wcp.perturb.adversarial import AdversarialLoss
 from wcp.perturb.base import PerturbationLoss

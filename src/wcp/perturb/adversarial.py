@@ -1,26 +1,26 @@
 """Adversarial training: the supervised loss at each input's worst neighbour."""
 
-from functools import partial
-
 import torch
 from torch import Tensor, nn
 
 from wcp.perturb.arguments import Arguments
 from wcp.perturb.base import PerturbationLoss, WorstCase
 from wcp.perturb.call import Call
-from wcp.perturb.divergences import KL, Divergence, OverClasses
+from wcp.perturb.divergences import Divergence, OverClasses
 from wcp.perturb.outputs import Output
 from wcp.perturb.spaces import Perturbation, Radius, Relative, check_radius, resize_each
 
-RADIUS = Relative(0.1)
-IGNORED_TARGET = -100  # This is what F.cross_entropy ignores.
+_DEFAULT_RADIUS = Relative(0.1)
+# This is what F.cross_entropy ignores.
+_IGNORED_TARGET = -100
 
 
 class AdversarialLoss(PerturbationLoss):
-    """The supervised loss at each input's worst neighbour, found in one gradient step.
+    """The supervised loss at each input's worst neighbour, found in one gradient step [1]_.
 
-    Call it as `loss(model, x, y)`, or with `labels=y` beside keyword inputs. Without targets it
-    defends the model's own decisions.
+    Call it as `loss(model, x, y)`, or with `labels=y` beside keyword inputs. The targets are
+    class indices of shape (batch, ...) or probabilities. For sigmoid outputs and regression they
+    have the output's shape. Without targets it defends the model's own decisions.
 
     Parameters
     ----------
@@ -29,29 +29,46 @@ class AdversarialLoss(PerturbationLoss):
     norm : {"l2", "linf"}, default="l2"
         "linf" gives the fast gradient sign method.
     divergence : {"kl", "bernoulli", "squared"} or Divergence, optional
-        As in `WCPLoss`.
+        These give cross-entropy, binary cross-entropy and squared error. By default it follows
+        the `problem_type` of a Hugging Face model, and is "kl" for any other.
     share_dropout : bool, default=False
-        As in `WCPLoss`.
+        Whether the perturbed pass repeats the clean pass's dropout masks.
     ignore_index : int, default=-100
         The target of predictions that do not count, such as void pixels.
     input : str, optional
-        As in `WCPLoss`.
+        The name of the tensor to perturb, where the batch has several that could be meant.
     output : str, int or callable, optional
-        As in `WCPLoss`.
+        Where the model's result holds the logits: a name, an index or a function of it.
+
+    See Also
+    --------
+    VATLoss : It needs no labels.
 
     References
     ----------
-    Goodfellow, Shlens and Szegedy, "Explaining and Harnessing Adversarial Examples", 2015.
+    .. [1] Goodfellow, Shlens and Szegedy, "Explaining and Harnessing Adversarial Examples", 2015.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import torch.nn.functional as F
+    >>> import wcp
+    >>> model = torch.nn.Linear(8, 3)
+    >>> x = torch.randn(16, 8)
+    >>> y = torch.randint(3, (16,))
+    >>> adversarial = wcp.AdversarialLoss(0.1, norm="linf")
+    >>> bool(adversarial(model, x, y) > F.cross_entropy(model(x), y))
+    True
     """
 
     def __init__(
         self,
-        epsilon: Radius = RADIUS,
+        epsilon: Radius = _DEFAULT_RADIUS,
         *,
         norm: str = "l2",
         divergence: str | Divergence | None = None,
         share_dropout: bool = False,
-        ignore_index: int = IGNORED_TARGET,
+        ignore_index: int = _IGNORED_TARGET,
         input: str | None = None,
         output: Output = None,
     ) -> None:
@@ -62,14 +79,15 @@ class AdversarialLoss(PerturbationLoss):
             raise ValueError(f"norm must be 'l2' or 'linf'; got {norm!r}.")
         if isinstance(epsilon, Relative) and epsilon.harm is not None:
             raise ValueError("harm bounds a divergence, which AdversarialLoss does not measure.")
-        self.epsilon = check_radius("epsilon", epsilon)
+        check_radius("epsilon", epsilon)
+        self.epsilon = epsilon
         self.norm = norm
         self.ignore_index = ignore_index
 
     def _find(
-        self, model: nn.Module, arguments: Arguments, divergence: Divergence, learning: bool
+        self, model: nn.Module, arguments: Arguments, divergence: Divergence, updates_state: bool
     ) -> WorstCase:
-        arguments, given = _without_targets(arguments)
+        arguments, labels = _split_off_targets(arguments)
         call = Call(
             model,
             arguments,
@@ -82,32 +100,33 @@ class AdversarialLoss(PerturbationLoss):
         )
         worst = Perturbation()
         with call.run(Perturbation()) as output:
-            target = divergence.decide(output.detach()) if given is None else given.clone()
-            supervised = partial(self._supervised, call, target)
+            target = divergence.decide(output.detach()) if labels is None else labels.clone()
             if call.input.offset is not None and output.requires_grad:
-                (cotangent,) = torch.autograd.grad(supervised(output), output)
-                (slope,) = call.pull_back(output, cotangent, [call.input.offset], keep_graph=False)
-                worst.inputs = self._sized(call, call.input.without_padding(slope))
+                (cotangent,) = torch.autograd.grad(self._supervised(call, output, target), output)
+                (gradient,) = call.vjp(output, cotangent, [call.input.offset], keep_graph=False)
+                worst.inputs = self._sized(call, call.input.without_padding(gradient))
         return WorstCase(
             call=call,
             perturbation=worst,
-            terms=lambda moved: {"supervised": supervised(moved)},
+            terms=lambda perturbed: {"supervised": self._supervised(call, perturbed, target)},
             share_dropout=self.share_dropout,
         )
 
-    def _supervised(self, call: Call, target: Tensor, output: Tensor) -> Tensor:
+    def _supervised(self, call: Call, output: Tensor, target: Tensor) -> Tensor:
+        """Average the supervised loss over the targets that are not ignored."""
         divergence = call.divergence
-        soft = isinstance(divergence, KL) and target.is_floating_point()
-        if soft or not isinstance(divergence, OverClasses):
-            # Here every value is a real one, so none can mark a target as void.
+        has_soft_labels = divergence.exclusive_classes and target.is_floating_point()
+        if has_soft_labels or not isinstance(divergence, OverClasses):
+            # Here every value is a real one, so none can mark a target as ignored.
             return call.mean(divergence.supervised(output, target))
-        void = target.long() == self.ignore_index
-        losses = divergence.supervised(output, target.masked_fill(void, 0))
-        counts = ~void.reshape_as(losses)
-        counted = call.mean(counts.to(losses.dtype)).clamp_min(1e-12)
-        return call.mean(losses.where(counts, 0)) / counted
+        ignored = target.long() == self.ignore_index
+        losses = divergence.supervised(output, target.masked_fill(ignored, 0))
+        counted = ~ignored.reshape_as(losses)
+        counted_share = call.mean(counted.to(losses.dtype)).clamp_min(1e-12)
+        return call.mean(losses.where(counted, 0)) / counted_share
 
     def _sized(self, call: Call, gradient: Tensor) -> Tensor:
+        """Give the step within the radius that goes furthest along `gradient`."""
         direction = gradient.sign() if self.norm == "linf" else gradient
         if isinstance(self.epsilon, Relative):
             return resize_each(direction, self.epsilon.share * call.input.spread())
@@ -116,12 +135,13 @@ class AdversarialLoss(PerturbationLoss):
         return resize_each(direction, self.epsilon)
 
 
-def _without_targets(arguments: Arguments) -> tuple[Arguments, Tensor | None]:
+def _split_off_targets(arguments: Arguments) -> tuple[Arguments, Tensor | None]:
     """Part the model's own arguments from the targets: `labels`, or else the second argument."""
     positional, keywords = arguments
     if "labels" in keywords:
-        rest = {name: value for name, value in keywords.items() if name != "labels"}
-        return Arguments(positional, rest), keywords["labels"]
+        others = {name: value for name, value in keywords.items() if name != "labels"}
+        return Arguments(positional, others), keywords["labels"]
     if len(positional) > 1:
-        return Arguments((positional[0], *positional[2:]), keywords), positional[1]
+        return Arguments(positional[:1] + positional[2:], keywords), positional[1]
+    # A batch that the model takes whole may hold its labels.
     return arguments, arguments.tensors().get((0, "labels"))

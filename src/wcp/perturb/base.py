@@ -9,13 +9,14 @@ import torch
 from torch import Tensor, nn
 
 from wcp.perturb.arguments import Arguments
-from wcp.perturb.call import Call, unwrapped
+from wcp.perturb.call import Call
 from wcp.perturb.divergences import DIVERGENCES, Divergence, divergence_for
 from wcp.perturb.outputs import Output
 from wcp.perturb.spaces import Perturbation
 
-# From the perturbed output to the loss's terms, by name.
+# This computes the loss's terms, by name, from the perturbed output.
 Terms = Callable[[Tensor], dict[str, Tensor]]
+Metrics = dict[str, Tensor | float]
 
 
 @dataclass
@@ -27,11 +28,42 @@ class WorstCase:
     terms: Terms
     share_dropout: bool
     weight: Tensor | float = 1.0
-    metrics: dict[str, Tensor | float] = field(default_factory=dict)
+    metrics: Metrics = field(default_factory=dict)
 
 
 class PerturbationLoss(nn.Module, ABC):
-    """The base of the losses. A subclass says how the worst case is found."""
+    """The base of the losses. A subclass says how the worst case is found.
+
+    A call makes a clean pass, finds a perturbation, and scores a pass under it. It changes no
+    parameter, buffer, gradient, input or mode of the model.
+
+    Parameters
+    ----------
+    divergence : {"kl", "bernoulli", "squared"}, Divergence or None
+        How outputs are compared. None follows the `problem_type` of a Hugging Face model, and
+        is "kl" for any other.
+    share_dropout : bool
+        Whether the perturbed pass repeats the clean pass's dropout masks.
+    input : str or None
+        The name of the tensor to perturb, where the batch has several that could be meant.
+    output : str, int, callable or None
+        Where the model's result holds the logits: a name, an index or a function of it.
+
+    See Also
+    --------
+    WCPLoss, VATLoss, AdversarialLoss : The losses to use.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import wcp
+    >>> loss = wcp.AdversarialLoss()
+    >>> isinstance(loss, wcp.perturb.PerturbationLoss)
+    True
+    >>> value = loss(torch.nn.Linear(8, 3), torch.randn(16, 8))
+    >>> sorted(loss.metrics)
+    ['loss', 'supervised', 'weight']
+    """
 
     def __init__(
         self,
@@ -44,11 +76,11 @@ class PerturbationLoss(nn.Module, ABC):
         super().__init__()
         self.divergence: Divergence | None = None
         if divergence is not None:
-            self.divergence = choose("divergence", divergence, DIVERGENCES)
+            self.divergence = resolve("divergence", divergence, DIVERGENCES)
         self.share_dropout = share_dropout
         self.input = input
         self.output = output
-        self._metrics: dict[str, Tensor | float] = {}
+        self._metrics: Metrics = {}
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -68,14 +100,15 @@ class PerturbationLoss(nn.Module, ABC):
         Parameters
         ----------
         model : torch.nn.Module
-            A model that returns logits, or numbers for regression. It is left unchanged.
+            A model that returns logits of shape (batch, classes), or numbers for regression.
+            Logits may also be per pixel or per token. The model is left unchanged.
         *args, **kwargs
             One batch, as the model takes it. A lone mapping counts as keywords.
 
         Returns
         -------
-        Tensor
-            A scalar to add to the training loss.
+        Tensor of shape ()
+            The value to add to the training loss. It has no second derivative.
         """
         wants_gradient = torch.is_grad_enabled()
         worst = self._worst_case(model, Arguments(args, kwargs))
@@ -84,7 +117,7 @@ class PerturbationLoss(nn.Module, ABC):
             torch.set_grad_enabled(wants_gradient),
             worst.call.run(worst.perturbation, same_dropout=worst.share_dropout) as output,
         ):
-            # It is as large as the model, and has been added to the weights by now.
+            # Free the perturbation. It is as large as the model, and has been applied by now.
             worst.perturbation = Perturbation()
             terms = worst.terms(output)
             loss = worst.weight * torch.stack(list(terms.values())).sum()
@@ -99,9 +132,9 @@ class PerturbationLoss(nn.Module, ABC):
         Parameters
         ----------
         model : torch.nn.Module
-            As in a call.
+            As in `forward`.
         *args, **kwargs
-            As in a call.
+            As in `forward`.
 
         Returns
         -------
@@ -111,22 +144,37 @@ class PerturbationLoss(nn.Module, ABC):
         return self._worst_case(model, Arguments(args, kwargs)).perturbation
 
     def _worst_case(self, model: nn.Module, arguments: Arguments) -> WorstCase:
-        learning = torch.is_grad_enabled()
-        model = unwrapped(model)
+        updates_state = torch.is_grad_enabled()
+        model = _unwrap(model)
         divergence = self.divergence or divergence_for(model)
+        # A search needs gradients even where the caller wants none.
         with torch.inference_mode(False), torch.enable_grad():
-            return self._find(model, arguments.suited_to(model), divergence, learning)
+            return self._find(model, arguments.suited_to(model), divergence, updates_state)
 
     @abstractmethod
     def _find(
-        self, model: nn.Module, arguments: Arguments, divergence: Divergence, learning: bool
-    ) -> WorstCase: ...
+        self, model: nn.Module, arguments: Arguments, divergence: Divergence, updates_state: bool
+    ) -> WorstCase:
+        """Make the clean pass and find the worst case. Under `no_grad`, no state may be updated."""
 
 
-def choose[Part](kind: str, choice: str | Part, known: Mapping[str, Callable[[], Part]]) -> Part:
+def resolve[Part](
+    argument: str, choice: str | Part, by_name: Mapping[str, Callable[[], Part]]
+) -> Part:
     """Make the part that `choice` names, or return `choice` if it is a part already."""
     if not isinstance(choice, str):
         return choice
-    if choice not in known:
-        raise ValueError(f"{kind} must be one of {', '.join(known)}; got {choice!r}.")
-    return known[choice]()
+    if choice not in by_name:
+        raise ValueError(f"{argument} must be one of {', '.join(by_name)}; got {choice!r}.")
+    return by_name[choice]()
+
+
+def _unwrap(model: nn.Module) -> nn.Module:
+    """Take a model out of DistributedDataParallel or torch.compile, which prefix its names."""
+    if not isinstance(model, nn.Module):
+        raise TypeError(f"The first argument must be an nn.Module, not {type(model).__name__}.")
+    if isinstance(model, nn.parallel.DistributedDataParallel):
+        return _unwrap(model.module)
+    if "_orig_mod" in model._modules:
+        return _unwrap(model.get_submodule("_orig_mod"))
+    return model

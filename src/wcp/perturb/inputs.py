@@ -7,103 +7,157 @@ import torch
 from torch import Tensor, nn
 
 from wcp.perturb.arguments import Path
-from wcp.perturb.spaces import at_least_float32, rows
+from wcp.perturb.spaces import at_least_float32, flatten_examples
 
-_USUAL_INPUTS = (
-    *("inputs_embeds", "input_ids", "pixel_values", "input_values", "x"),
-    *("input", "inputs", "image", "images", "img", "features", "tokens"),
+# Of several names, the earliest in this list is taken for the input.
+_USUAL_NAMES = (
+    "inputs_embeds",
+    "input_ids",
+    "pixel_values",
+    "input_values",
+    "x",
+    "input",
+    "inputs",
+    "image",
+    "images",
+    "img",
+    "features",
+    "tokens",
 )
-_NO_INPUT = re.compile("mask|label|target|length|index|^(y|id|idx)$")
-
-
-def _main(paths: list[Path], name: str | None) -> Path:
-    if not paths:
-        raise TypeError(
-            "Pass the model's input, as a tensor or in a batch of them: loss(model, x)."
-        )
-    if name is None and (0,) in paths:
-        return (0,)
-    wanted = _USUAL_INPUTS if name is None else (name,)
-    named = [path for key in wanted for path in paths if path[-1] == key]
-    if name is not None and not named:
-        held = ", ".join(repr(path[-1]) for path in paths)
-        raise ValueError(f"input names {name!r}, but the batch's tensors are {held}.")
-    return (named or [path for path in paths if not _NO_INPUT.search(str(path[-1]))] or paths)[0]
+_NOT_INPUT = re.compile("mask|label|target|length|index|^(y|id|idx)$")
+_FIRST_ARGUMENT: Path = (0,)
 
 
 class Input:
-    """The main input of a call. `offset` is a zero added to it, which collects its gradient."""
+    """The main input of a call.
+
+    Parameters
+    ----------
+    tensors : mapping of Path to Tensor
+        All tensors in the model's arguments.
+    name : str or None
+        The name of the input, if the user gave it.
+
+    Attributes
+    ----------
+    path : Path
+        Where the input lies in the arguments.
+    given : Tensor of shape (batch, ...)
+        The input as the model gets it: floats, or the indices of tokens.
+    clean : Tensor of shape (batch, ...)
+        The values that are perturbed. For tokens, the first pass sets it to their embeddings.
+    token_mask : Tensor of shape (batch, length) or None
+        False at the padding, if that is known.
+    offset : Tensor or None
+        A zero that the first pass adds to `clean`, to collect the gradient there.
+    """
 
     def __init__(self, tensors: Mapping[Path, Tensor], name: str | None) -> None:
-        self.path = _main(list(tensors), name)
+        self.path = _find_input(list(tensors), name)
         self.given = tensors[self.path]
         if self.given.ndim == 0 or len(self.given) == 0:
             raise ValueError("The input must be a batch of at least one example.")
 
-        mask = tensors.get((*self.path[:-1], "attention_mask"))
-        fits = mask is not None and mask.shape == self.given.shape[:2]
-        self.real: Tensor | None = mask != 0 if mask is not None and fits else None
+        self.token_mask: Tensor | None = None
+        attention_mask = tensors.get((*self.path[:-1], "attention_mask"))
+        if attention_mask is not None and attention_mask.shape == self.given.shape[:2]:
+            self.token_mask = attention_mask != 0
         self.clean = self.given.detach()
         self.offset: Tensor | None = None
 
-    def moved(self, tables: list[nn.Embedding], given: Tensor, step: Tensor | None) -> Tensor:
-        """The argument to pass so that the model sees its input plus `step`.
+    def perturbed(
+        self, embeddings: list[nn.Embedding], given: Tensor, step: Tensor | None
+    ) -> Tensor:
+        """Give the argument to pass so that the model sees its input plus `step`.
 
-        For tokens it hooks the embedding `tables`, whose hooks must be private.
+        For tokens it hooks the `embeddings`, whose hooks must be thread-local.
         """
         if given.is_floating_point():
             return self._add(given, step)
-        self._hook_embeddings(tables, given, step)
+        self._hook_embeddings(embeddings, given, step)
         return given
 
     def _add(self, value: Tensor, step: Tensor | None) -> Tensor:
         if self.offset is None:
             self.clean = value.detach()
             self.offset = torch.zeros_like(self.clean, requires_grad=True)
-        return value + (self.offset if step is None else step.to(value.dtype))
+        if step is None:
+            return value + self.offset
+        return value + step.to(value.dtype)
 
     def _hook_embeddings(
-        self, tables: list[nn.Embedding], tokens: Tensor, step: Tensor | None
+        self, embeddings: list[nn.Embedding], tokens: Tensor, step: Tensor | None
     ) -> None:
-        # The word table is told from those of positions and segments by what it looks up.
-        words: list[nn.Embedding] = []
+        # The embedding of words is told from those of positions and segments by what it looks up.
+        word_embedding: nn.Embedding | None = None
 
-        def perturb(table: nn.Embedding, args: tuple[Tensor, ...], embedded: Tensor) -> Tensor:
-            if not args or (words and table is not words[0]):
+        def perturb(layer: nn.Embedding, args: tuple[Tensor, ...], embedded: Tensor) -> Tensor:
+            nonlocal word_embedding
+            if not args or (word_embedding is not None and layer is not word_embedding):
                 return embedded
-            as_given = args[0] is tokens or torch.equal(args[0], tokens)
-            if not as_given and not (tokens.ndim == 2 and torch.equal(args[0], tokens.T)):
+            indices = args[0]
+            batch_first = indices is tokens or torch.equal(indices, tokens)
+            time_first = not batch_first and tokens.ndim == 2 and torch.equal(indices, tokens.T)
+            if not batch_first and not time_first:
                 return embedded
-            words.append(table)
-            if self.real is None and table.padding_idx is not None and tokens.ndim == 2:
-                self.real = tokens != table.padding_idx
-            if as_given:
+            word_embedding = layer
+            if self.token_mask is None and layer.padding_idx is not None and tokens.ndim == 2:
+                self.token_mask = tokens != layer.padding_idx
+            if batch_first:
                 return self._add(embedded, step)
             return self._add(embedded.transpose(0, 1), step).transpose(0, 1)
 
-        for table in tables:
-            table.register_forward_hook(perturb)
+        for layer in embeddings:
+            layer.register_forward_hook(perturb)
 
     def without_padding(self, values: Tensor) -> Tensor:
-        if self.real is None:
+        """Zero `values`, of shape (batch, length, ...), at the padding."""
+        if self.token_mask is None:
             return values
-        return values * self.real.view(*self.real.shape, *[1] * (values.ndim - 2))
+        trailing_axes = (1,) * (values.ndim - 2)
+        return values * self.token_mask.view(self.token_mask.shape + trailing_axes)
 
     @property
     def is_text(self) -> bool:
         """Whether an example is a sequence of tokens, or of their embeddings."""
-        return not self.given.is_floating_point() or (self.real is not None and self.given.ndim > 2)
+        if not self.given.is_floating_point():
+            return True
+        return self.token_mask is not None and self.given.ndim > 2
 
     def spread(self) -> Tensor:
-        """The examples' mean distance from the batch's centre; for a sequence, its tokens'."""
+        """Measure the mean distance of the examples from their centre, or that of the tokens."""
         values = at_least_float32(self.clean)
-        if not self.is_text:
-            # A lone example has no batch to differ from; its own features stand in.
-            centre = values.mean(0) if len(values) > 1 else values.mean()
-            return rows(values - centre).norm(dim=1).mean()
+        if self.is_text:
+            # The worst case gathers on a few words, so a longer text earns no larger radius.
+            return self._token_spread(values)
+        # A lone example has no batch to differ from, so its own features stand in.
+        centre = values.mean(dim=0) if len(values) > 1 else values.mean()
+        return flatten_examples(values - centre).norm(dim=1).mean()
 
-        # The worst case gathers on a few words, so a longer text earns no larger radius.
-        real = torch.ones_like(self.given, dtype=torch.bool) if self.real is None else self.real
-        tokens = values.reshape(real.numel(), -1)
-        share = real.flatten().to(tokens.dtype) / real.sum().clamp_min(1)
-        return (share * (tokens - (share[:, None] * tokens).sum(0)).norm(dim=1)).sum()
+    def _token_spread(self, embedded: Tensor) -> Tensor:
+        mask = self.token_mask
+        if mask is None:
+            mask = torch.ones_like(self.given, dtype=torch.bool)
+        tokens = embedded.reshape(mask.numel(), -1)
+        weights = mask.flatten().to(tokens.dtype) / mask.sum().clamp_min(1)
+        centre = (weights[:, None] * tokens).sum(dim=0)
+        return (weights * (tokens - centre).norm(dim=1)).sum()
+
+
+def _find_input(paths: list[Path], name: str | None) -> Path:
+    """Choose the tensor that is called `name`, or else the one that is likeliest the input."""
+    if not paths:
+        raise TypeError(
+            "Pass the model's input, as a tensor or in a batch of them: loss(model, x)."
+        )
+    if name is not None:
+        for path in paths:
+            if path[-1] == name:
+                return path
+        names = ", ".join(repr(path[-1]) for path in paths)
+        raise ValueError(f"input names {name!r}, but the batch's tensors are {names}.")
+    if _FIRST_ARGUMENT in paths:
+        return _FIRST_ARGUMENT
+    usual = [path for key in _USUAL_NAMES for path in paths if path[-1] == key]
+    plausible = [path for path in paths if not _NOT_INPUT.search(str(path[-1]))]
+    return (usual or plausible or paths)[0]

@@ -13,7 +13,19 @@ from torch import Tensor
 
 
 class Dual(NamedTuple):
-    """The running top eigenpair of L + diag(μ), with the multipliers μ and μ₀."""
+    """The running top eigenpair of L + diag(μ), for a layer of N connections.
+
+    Attributes
+    ----------
+    vector : Tensor of shape (N + 1,)
+        The eigenvector u. Its last entry stands for t, and the others for β.
+    value : Tensor of shape ()
+        The eigenvalue.
+    mu : Tensor of shape (N + 1,)
+        The multipliers μ of the constraints that each entry be ±1.
+    mu0 : Tensor of shape ()
+        The multiplier μ₀ of the constraint on the number of dropped connections.
+    """
 
     vector: Tensor
     value: Tensor
@@ -22,26 +34,30 @@ class Dual(NamedTuple):
 
     @classmethod
     def start(cls, weight: Tensor) -> "Dual":
+        """Start from a random vector and no multipliers, for the matrix `weight`."""
         vector = weight.new_empty(weight.numel() + 1).normal_()
         zero = weight.new_zeros(())
-        return cls(vector / vector.norm(), zero, torch.zeros_like(vector), zero)
+        return cls(vector=vector / vector.norm(), value=zero, mu=torch.zeros_like(vector), mu0=zero)
 
     @property
     def connections(self) -> int:
+        """The N of the layer."""
         return len(self.vector) - 1
 
     def operand(self) -> Tensor:
-        """The vector whose product with Q the next power step needs."""
+        """Give the vector whose product with Q the next power step needs."""
         return self.vector[:-1] + self.vector[-1]
 
     def times_vector(self, product: Tensor) -> Tensor:
-        """(L + diag(μ)) u, given `product` = Q × `operand()`."""
-        head, tail = self.vector[:-1], self.vector[-1]
-        corner = product.sum() + self.mu0 / 2 * head.sum()
-        return torch.cat([product + self.mu0 / 2 * tail, corner[None]]) + self.mu * self.vector
+        """Compute (L + diag(μ)) u, given `product` = Q × `operand()`."""
+        beta = self.vector[:-1]
+        t = self.vector[-1]
+        last_entry = product.sum() + self.mu0 / 2 * beta.sum()
+        other_entries = product + self.mu0 / 2 * t
+        return torch.cat([other_entries, last_entry[None]]) + self.mu * self.vector
 
     def iterated(self, product: Tensor) -> "Dual":
-        """One power step."""
+        """Make one power step, given `product` = Q × `operand()`."""
         image = self.times_vector(product)
         # The multipliers make the matrix indefinite. This bound on how far they can lower an
         # eigenvalue keeps the iteration from settling on the most negative one.
@@ -55,27 +71,28 @@ class Dual(NamedTuple):
             value=torch.where(usable, (self.vector * image).sum(), self.value),
         )
 
-    def _balance(self, dropped: int) -> int:
-        """The c of the constraint t Σβ = c. The paper's also counts t, which L does not."""
+    def _constraint_value(self, dropped: int) -> int:
+        """Give the c of the constraint t Σβ = c. The paper's also counts t, which L does not."""
         return 2 * dropped - self.connections
 
     def bound(self, dropped: int) -> Tensor:
-        """h(μ, μ₀) / 8: once converged, no mask's ½ αᵀQα exceeds it."""
+        """Compute h(μ, μ₀) / 8. Once that has converged, no mask's ½ αᵀQα exceeds it."""
         size = len(self.vector)
-        return (size * self.value - self.mu.sum() - self._balance(dropped) * self.mu0) / 8
+        return (size * self.value - self.mu.sum() - self._constraint_value(dropped) * self.mu0) / 8
 
     def descended(self, dropped: int, rate: float) -> "Dual":
-        """One subgradient step on h, in units of the eigenvalue so that `rate` has none."""
+        """Make one subgradient step on h, in units of the eigenvalue so that `rate` has none."""
         size = len(self.vector)
         step = rate * self.value.abs()
-        head, tail = self.vector[:-1], self.vector[-1]
-        excess = tail * head.sum() - self._balance(dropped) / size
+        beta = self.vector[:-1]
+        t = self.vector[-1]
+        violation = t * beta.sum() - self._constraint_value(dropped) / size
         return self._replace(
             mu=self.mu - step * (self.vector.square() - 1 / size),
             # A unit of μ₀ moves the spectrum by about √N, where a unit of μ moves it by one.
-            mu0=self.mu0 - step * excess / size,
+            mu0=self.mu0 - step * violation / size,
         )
 
     def scores(self) -> Tensor:
-        """The relaxed β, with the sign that makes its last entry positive."""
+        """Give the relaxed β, with the sign that makes its last entry positive."""
         return torch.where(self.vector[-1] < 0, -self.vector[:-1], self.vector[:-1])

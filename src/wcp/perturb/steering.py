@@ -1,11 +1,10 @@
-"""What a loss that was given no settings learns as it goes: how hard to push, and how far.
+"""The schedule of a loss that was given no settings: its weight, its sizes and its class balance.
 
 The cheapest way for a model to be smooth is to drop a class, and a model that has not learnt its
 labels yet has nothing worth smoothing. Steering answers both from the predictions alone.
 docs/method.md explains the parts, and docs/benchmarks.md how their numbers were chosen.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -17,132 +16,235 @@ from wcp.perturb.call import Call
 from wcp.perturb.divergences import OverClasses
 from wcp.perturb.spaces import Relative, Sizes
 
-_ENTROPY = 0.2  # of the perturbed predictions, as a weight beside their divergence
-# The largest radius, as a share of the spread. A text's spread is that of one of its words.
-_RADIUS, _TEXT_RADIUS = 0.2, 1.0
-_HARM = 0.03  # the divergence that the radius may cause, as a share of the class mix's entropy
+# This weighs the entropy of the perturbed predictions, beside their divergence.
+_ENTROPY_WEIGHT = 0.2
+
+# This is the largest radius, as a share of the spread.
+_MAX_RADIUS = 0.2
+# A text's spread is that of one of its words, so its share is larger.
+_MAX_TEXT_RADIUS = 1.0
+# This is the divergence that the radius may cause, as a share of the class distribution's entropy.
+_HARM = 0.03
 # A convnet's weights and connections may each do as much harm again, up to these shares of them.
 # On tables those two parts raised the error, so other models go without.
-_WEIGHT_RADIUS = 0.01
-_DROP_RATIO = 0.01
+_MAX_WEIGHT_RADIUS = 0.01
+_MAX_DROP_RATIO = 0.01
 
-# Each pair is what any run gets, and what evenly sized classes get on top: their shares are
-# known, so that a hard push cannot empty one. Shares that are given get the firmer balance too.
-_WEIGHT, _EVEN_WEIGHT = 0.1, 0.3
-_BALANCE, _EVEN_BALANCE = 0.5, 1.0
-_MIX_NOISE = 0.8  # the error of a log-share that was learnt from few labels, among many classes
+# Any run gets this weight on the whole loss, and this one on the class balance.
+_LOSS_WEIGHT = 0.1
+_BALANCE_WEIGHT = 0.5
+# Evenly sized classes get these on top: their shares are known, so a hard push cannot empty one.
+# Shares that the user gives get the firmer balance too.
+_EVEN_LOSS_WEIGHT = 0.3
+_EVEN_BALANCE_WEIGHT = 1.0
+# This is the error of a log-share that was learnt from few labels, among many classes.
+_LOG_SHARE_NOISE = 0.8
+# Among this many classes or fewer, uneven shares cannot be told from noise.
+_FEW_CLASSES = 4
+# This much is spread over the classes, so that no share is zero.
+_SMOOTHING = 0.01
 
-_LEAST_CONFIDENCE = 0.05  # not zero, so that even an untrained model gets a gradient
+# It is not zero, so that even an untrained model gets a gradient.
+_MIN_CONFIDENCE = 0.05
+# This is a batch's weight in the moving average of the confidence.
 _CONFIDENCE_RATE = 0.2
-_ROWS_PER_CLASS = 13  # that the recent class mix remembers, whatever the batch size
-_ANCHOR_SLACK = 2.0  # the anchor forgets as 1/t², so a mix that the data insists on wins out
+# The recent class distribution remembers this many rows a class, whatever the batch size.
+_ROWS_PER_CLASS = 13
+# The anchor forgets as 1/t², so a distribution that the data insists on wins out.
+_ANCHOR_FORGETTING = 2.0
 # Adam undoes a small weight once the labels are fitted. Where classes form no clusters a long run
 # would then drift, so the weight halves after this much experience and goes on falling.
 _PATIENCE = 200.0
 # With BatchNorm a dense network fits its labels, and starts to drift, that much sooner.
 _BATCH_NORM_PATIENCE = 25.0
 
+# A stored state starts with this many scalars.
+_SCALARS = 3
+
 
 class State(NamedTuple):
-    """It is stored as one flat tensor, which is all zeros before the first batch."""
+    """Running statistics of the predictions. They are stored as one flat tensor, at first zeros.
+
+    Attributes
+    ----------
+    calls : Tensor of shape ()
+        The number of batches so far.
+    confidence : Tensor of shape ()
+        The share of the class distribution's entropy that the predictions resolve.
+    experience : Tensor of shape ()
+        The batches so far, each counted by the fourth power of its confidence.
+    recent : Tensor of shape (heads, classes)
+        The mean prediction over the last few batches.
+    anchor : Tensor of shape (heads, classes)
+        The mean prediction over the confident batches so far.
+    """
 
     calls: Tensor
-    confidence: Tensor  # the share of the class mix's entropy that the predictions resolve
-    experience: Tensor  # the calls so far, each counted by its confidence⁴
-    recent: Tensor  # the class mix of the last few batches, as [head, class]
-    anchor: Tensor  # that of the confident calls so far
+    confidence: Tensor
+    experience: Tensor
+    recent: Tensor
+    anchor: Tensor
 
     @classmethod
-    def of(cls, flat: Tensor, classes: int) -> "State":
-        return cls(*flat[:3], *flat[3:].view(2, -1, classes))
+    def unflatten(cls, flat: Tensor, classes: int) -> "State":
+        """Read a stored state."""
+        calls, confidence, experience = flat[:_SCALARS]
+        recent, anchor = flat[_SCALARS:].view(2, -1, classes)
+        return cls(calls, confidence, experience, recent, anchor)
 
-    def flat(self) -> Tensor:
+    def flatten(self) -> Tensor:
+        """Give the tensor that is stored."""
         return torch.cat([part.flatten() for part in self])
 
-    def after(self, totals: Tensor, entropy: Tensor) -> "State":
-        """The state after a batch with these sums: of its chances, and of their entropy."""
-        count, calls = totals[0].sum(), self.calls + 1
-        at_least = calls.reciprocal()  # a plain mean at first, so that the zeros leave no trace
-        rate = (count / (count + _ROWS_PER_CLASS * totals.shape[1])).maximum(at_least)
-        recent = self.recent.lerp(totals / count.clamp_min(1), rate)
-        resolved = 1 - entropy / (count * _entropy(recent)).clamp_min(1e-6)
-        confidence = self.confidence.lerp(
-            resolved.clamp(_LEAST_CONFIDENCE, 1), at_least.clamp_min(_CONFIDENCE_RATE)
-        )
-        lesson = confidence**4
-        experience = self.experience + lesson
-        anchor = self.anchor.lerp(recent, (_ANCHOR_SLACK * lesson / experience).clamp_max(1))
+    def updated(self, totals: Tensor, entropy: Tensor) -> "State":
+        """Add a batch, given the sums of its probabilities and of their entropy."""
+        rows = totals[0].sum()
+        calls = self.calls + 1
+        # The averages are plain means at first, so that the initial zeros leave no trace.
+        min_rate = calls.reciprocal()
+
+        remembered_rows = _ROWS_PER_CLASS * totals.shape[1]
+        recent_rate = (rows / (rows + remembered_rows)).maximum(min_rate)
+        recent = self.recent.lerp(totals / rows.clamp_min(1), recent_rate)
+
+        resolved = 1 - entropy / (rows * _entropy(recent)).clamp_min(1e-6)
+        batch_confidence = resolved.clamp(_MIN_CONFIDENCE, 1)
+        confidence = self.confidence.lerp(batch_confidence, min_rate.clamp_min(_CONFIDENCE_RATE))
+
+        batch_experience = confidence**4
+        experience = self.experience + batch_experience
+        anchor_rate = (_ANCHOR_FORGETTING * batch_experience / experience).clamp_max(1)
+        anchor = self.anchor.lerp(recent, anchor_rate)
         return State(calls, confidence, experience, recent, anchor)
 
 
-class Course:
-    """What the state `stored` and the clean predictions' `chances` ask of one call."""
+class SteeredCall:
+    """The weight, the sizes and the extra terms that steering gives one call.
 
-    def __init__(self, stored: Tensor, call: Call, chances: Tensor, prior: Tensor | None) -> None:
-        heads, classes = chances.shape[-2:]
-        self._stored, self._call = stored, call
-        self._seen = call.total(chances), _entropy(call.without_padding(chances))
-        self._state = state = State.of(stored, classes).after(*self._seen)
+    Parameters
+    ----------
+    stored : Tensor
+        The flat `State` before this batch. `terms` updates it in place.
+    call : Call
+        The call, whose clean pass has been made.
+    probabilities : Tensor of shape (..., heads, classes)
+        The clean predictions.
+    prior : Tensor of shape (classes,) or None
+        The classes' shares, if the user gave them.
+    with_entropy : bool
+        Whether the terms include the entropy.
 
-        floor = 0.01 / classes
-        logs = (state.anchor + floor if prior is None else prior[None]).log()
-        even = _evenness(logs)
-        self._anchor = (logs * (1 - even) if prior is None else logs).softmax(-1)
-        self._shortfall = self._anchor * (1 + floor * classes) / (state.recent + floor)
+    Attributes
+    ----------
+    weight : Tensor of shape ()
+        The factor on the whole loss.
+    sizes : Sizes
+        The defaults for the sizes that the user did not name.
+    confidence : Tensor of shape ()
+        That of the state after this batch.
+    """
 
-        trust = even.square().mean()
-        convolutional = call.weights.convolutional
-        patience = _BATCH_NORM_PATIENCE if call.renormalised and not convolutional else _PATIENCE
-        fading = _WEIGHT / (1 + (state.experience / patience).square())
-        self.weight = state.confidence**3 * (fading + _EVEN_WEIGHT * trust)
-        self._balance = (_BALANCE + _EVEN_BALANCE * (trust if prior is None else 1)) / heads
-        largest = _TEXT_RADIUS if call.input.is_text else _RADIUS
-        harm = _HARM * _entropy(self._anchor)
-        self.sizes = Sizes(epsilon=Relative(largest, harm=harm))
-        if convolutional:
-            self.sizes = replace(
-                self.sizes,
-                weight_epsilon=Relative(_WEIGHT_RADIUS, harm=harm),
-                drop_ratio=_DROP_RATIO,
-                drop_harm=harm,
-            )
-        self.confidence = state.confidence
+    def __init__(
+        self,
+        stored: Tensor,
+        call: Call,
+        probabilities: Tensor,
+        *,
+        prior: Tensor | None,
+        with_entropy: bool,
+    ) -> None:
+        heads, classes = probabilities.shape[-2:]
+        self._stored = stored
+        self._call = call
+        self._with_entropy = with_entropy
+        self._clean_totals = call.total(probabilities)
+        self._clean_entropy = _entropy(call.without_padding(probabilities))
+        earlier = State.unflatten(stored, classes)
+        self._state = earlier.updated(self._clean_totals, self._clean_entropy)
+        self.confidence = self._state.confidence
 
-    def terms(self, moved: Tensor, with_entropy: bool) -> dict[str, Tensor]:
-        """The terms beside the divergence. Where gradients are on, the batch is remembered.
+        floor = _SMOOTHING / classes
+        if prior is None:
+            log_shares = (self._state.anchor + floor).log()
+            evenness = _evenness(log_shares)
+            log_shares = log_shares * (1 - evenness)
+        else:
+            log_shares = prior[None].log()
+            evenness = _evenness(log_shares)
+        self._target = log_shares.softmax(dim=-1)
+        self._target_ratio = self._target * (1 + floor * classes) / (self._state.recent + floor)
 
-        Every term is one of `moved`, so the clean pass needs no gradient for the weights.
+        trust = evenness.square().mean()
+        self.weight = self._loss_weight(trust)
+        trust_in_target = trust if prior is None else 1
+        self._balance_weight = (_BALANCE_WEIGHT + _EVEN_BALANCE_WEIGHT * trust_in_target) / heads
+        self.sizes = self._default_sizes()
+
+    def _loss_weight(self, trust: Tensor) -> Tensor:
+        """Weigh the loss by the confidence, and by the `trust` that the classes are even."""
+        dense_batch_norm = self._call.renormalised and not self._call.weights.convolutional
+        patience = _BATCH_NORM_PATIENCE if dense_batch_norm else _PATIENCE
+        fading = _LOSS_WEIGHT / (1 + (self._state.experience / patience).square())
+        return self.confidence**3 * (fading + _EVEN_LOSS_WEIGHT * trust)
+
+    def _default_sizes(self) -> Sizes:
+        max_radius = _MAX_TEXT_RADIUS if self._call.input.is_text else _MAX_RADIUS
+        harm = _HARM * _entropy(self._target)
+        epsilon = Relative(max_radius, harm=harm)
+        if not self._call.weights.convolutional:
+            return Sizes(epsilon=epsilon)
+        return Sizes(
+            epsilon=epsilon,
+            weight_epsilon=Relative(_MAX_WEIGHT_RADIUS, harm=harm),
+            drop_ratio=_MAX_DROP_RATIO,
+            drop_harm=harm,
+        )
+
+    def terms(self, perturbed: Tensor) -> dict[str, Tensor]:
+        """Compute the terms beside the divergence. Where gradients are on, remember the batch.
+
+        Every term is one of `perturbed`, so the clean pass needs no gradient for the weights.
         """
-        call, divergence = self._call, self._call.divergence
+        divergence = self._call.divergence
         assert isinstance(divergence, OverClasses)
         terms = {}
-        if with_entropy:
-            terms["entropy"] = _ENTROPY * call.mean(divergence.entropy(moved))
-        # KL(anchor ‖ mix), which is endless for an empty class. One batch is too small to show the
-        # mix, so the recent ones give its value and its slope, and this one moves along that.
-        totals, count = call.total(divergence.chances(moved)), self._seen[0][0].sum()
-        gain = (totals * (self._shortfall / count.clamp_min(1))).sum()
-        imbalance = torch.xlogy(self._anchor, self._shortfall).sum().clamp_min(0)
-        terms["balance"] = self._balance * (imbalance + (gain.detach() - gain))
+        if self._with_entropy:
+            terms["entropy"] = _ENTROPY_WEIGHT * self._call.mean(divergence.entropy(perturbed))
+        imbalance = self._imbalance(divergence.probabilities(perturbed))
+        terms["balance"] = self._balance_weight * imbalance
         if torch.is_grad_enabled():
-            self._remember()
+            self._store_state()
         return terms
 
-    def _remember(self) -> None:
-        state, (totals, entropy) = self._state, self._seen
+    def _imbalance(self, probabilities: Tensor) -> Tensor:
+        """Compute KL(target ‖ mean prediction), which is infinite for an empty class.
+
+        One batch is too small to show the mean. So the recent batches give the value and the
+        slope, and this one's `probabilities` move along that slope.
+        """
+        totals = self._call.total(probabilities)
+        rows = self._clean_totals[0].sum()
+        decrease = (totals * (self._target_ratio / rows.clamp_min(1))).sum()
+        value = torch.xlogy(self._target, self._target_ratio).sum().clamp_min(0)
+        return value + (decrease.detach() - decrease)
+
+    def _store_state(self) -> None:
+        state = self._state
+        totals = self._clean_totals
         if dist.is_available() and dist.is_initialized():
-            seen = torch.cat([entropy[None], totals.flatten()])
-            dist.all_reduce(seen)
-            totals = seen[1:].view_as(totals)
-            state = State.of(self._stored, totals.shape[1]).after(totals, seen[0])
+            sums = torch.cat([self._clean_entropy[None], totals.flatten()])
+            dist.all_reduce(sums)
+            totals = sums[1:].view_as(totals)
+            earlier = State.unflatten(self._stored, classes=totals.shape[1])
+            state = earlier.updated(totals, entropy=sums[0])
         # An overflowed or empty batch says nothing, and must not erase what earlier ones found.
-        flat = state.flat()
+        flat = state.flatten()
         usable = flat.isfinite().all() & totals.any()
         self._stored.copy_(flat.where(usable, self._stored))
 
 
 class Steering(nn.Module):
-    """Keeps one state for each model that it meets; `state_dict` has that of the latest."""
+    """One `State` for each model that a loss meets. `state_dict` has that of the latest."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -151,28 +253,32 @@ class Steering(nn.Module):
         # A loss that did not steer itself stored nothing.
         self.register_load_state_dict_pre_hook(_start_afresh_if_missing)
 
-    def course(self, call: Call, prior: Tensor | None, learning: bool) -> Course:
-        """The course for `call`, whose clean pass has been made."""
+    def steer(
+        self, call: Call, *, prior: Tensor | None, with_entropy: bool, updates_state: bool
+    ) -> SteeredCall:
+        """Steer `call`, whose clean pass has been made, by the state of its model."""
         assert isinstance(call.divergence, OverClasses)
-        chances = call.divergence.chances(call.clean_output)
-        size = 3 + 2 * chances.shape[-2:].numel()
+        probabilities = call.divergence.probabilities(call.clean_output)
+        size = _SCALARS + 2 * probabilities.shape[-2:].numel()
         # A model is known by its head: a wrapper may be new at every step, and a body be shared.
         head = next(reversed(call.weights.parameters.values()), self._latest)
         # A state that was loaded goes to the first model that comes.
         state = self._by_model.get(head) if self._by_model else self._latest
-        state = (
-            chances.new_zeros(size) if state is None or len(state) != size else state.to(chances)
-        )
-        if learning:
-            self._latest = self._by_model[head] = state
-        return Course(state, call, chances, prior)
+        if state is None or len(state) != size:
+            state = probabilities.new_zeros(size)
+        else:
+            state = state.to(probabilities)
+        if updates_state:
+            self._latest = state
+            self._by_model[head] = state
+        return SteeredCall(state, call, probabilities, prior=prior, with_entropy=with_entropy)
 
     def get_extra_state(self) -> Tensor:
         return self._latest.clone()
 
     def set_extra_state(self, state: Tensor) -> None:
         self._by_model.clear()
-        # In place where it fits, because a compiled step refers to this very tensor.
+        # Write in place where it fits, because a compiled step refers to this very tensor.
         if len(state) == len(self._latest):
             self._latest.copy_(state)
         elif len(state) == 0:
@@ -181,6 +287,7 @@ class Steering(nn.Module):
             self._latest = state.clone()
 
     def __getstate__(self) -> dict[str, Any]:
+        # Weak references cannot be pickled.
         return {**super().__getstate__(), "_by_model": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -192,14 +299,17 @@ def _start_afresh_if_missing(_: nn.Module, stored: dict[str, Any], prefix: str, 
 
 
 def _evenness(log_shares: Tensor) -> Tensor:
-    """How much of the shares' unevenness is mere noise: a James–Stein factor, from 0 to 1.
+    """Estimate how much of the shares' unevenness is mere noise, as a James–Stein factor.
 
-    Among four classes or fewer the two cannot be told apart, and the shares stand as they are.
+    It lies between 0 and 1. Among few classes it is 0, and the shares stand as they are.
     """
-    noise = _MIX_NOISE * max(0.0, 1 - 4 / log_shares.shape[-1])
-    return (noise**2 / log_shares.var(-1, keepdim=True).clamp_min(1e-12)).clamp_max(1)
+    classes = log_shares.shape[-1]
+    noise = _LOG_SHARE_NOISE * max(0.0, 1 - _FEW_CLASSES / classes)
+    variance = log_shares.var(dim=-1, keepdim=True).clamp_min(1e-12)
+    return (noise**2 / variance).clamp_max(1)
 
 
-def _entropy(chances: Tensor) -> Tensor:
-    """The mean over the heads, summed over any predictions."""
-    return torch.special.entr(chances).sum() / chances.shape[-2]
+def _entropy(probabilities: Tensor) -> Tensor:
+    """Average the entropy over the heads, and sum it over any predictions."""
+    heads = probabilities.shape[-2]
+    return torch.special.entr(probabilities).sum() / heads
