@@ -7,13 +7,15 @@ from torch import nn
 
 import wcp
 
-STEPS, LABELS = 300, 100
+STEPS = 300
+LABELS = 100
 
 pixels, digits = map(torch.tensor, load_digits(return_X_y=True))
 pixels = pixels.float() / 16
 
 
 def network():
+    """Make a small MLP, with the same weights every time."""
     torch.manual_seed(0)
     return nn.Sequential(
         nn.Linear(64, 128),
@@ -26,22 +28,26 @@ def network():
 
 
 def batches(seed=0):
-    """Some labeled digits, their labels, and some digits of any kind."""
+    """Yield labeled digits, their labels, and digits of any kind without labels."""
     generator = torch.Generator().manual_seed(seed)
     for _ in range(STEPS):
         labeled = torch.randint(LABELS, (64,), generator=generator)
-        others = torch.randint(len(pixels), (128,), generator=generator)
-        yield pixels[labeled], digits[labeled], pixels[others]
+        unlabeled = torch.randint(len(pixels), (128,), generator=generator)
+        yield pixels[labeled], digits[labeled], pixels[unlabeled]
 
 
 def report(model):
-    guesses = model.cpu().eval()(pixels[LABELS:]).argmax(1)
-    print(f"error {(guesses != digits[LABELS:]).float().mean():.1%}")
+    """Print the error on the digits whose labels were not used."""
+    model = model.cpu().eval()
+    predicted = model(pixels[LABELS:]).argmax(dim=1)
+    error = (predicted != digits[LABELS:]).float().mean()
+    print(f"error {error:.1%}")
 
 
 if __name__ == "__main__":
-    model, regularizer = network(), wcp.WCPLoss()
-    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+    model = network()
+    regularizer = wcp.WCPLoss()
+    optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     for x, y, x_any in batches():
         loss = F.cross_entropy(model(x), y) + regularizer(model, x_any)
         optimizer.zero_grad()

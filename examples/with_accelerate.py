@@ -7,8 +7,11 @@ from own_loop import batches, network, report
 
 import wcp
 
-accelerator, model, regularizer = Accelerator(), network(), wcp.WCPLoss()
-model, optimizer = accelerator.prepare(model, torch.optim.Adam(model.parameters(), 3e-3))
+accelerator = Accelerator()
+model = network()
+regularizer = wcp.WCPLoss()
+optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
+model, optimizer = accelerator.prepare(model, optimizer)
 for batch in batches(seed=accelerator.process_index):
     x, y, x_any = (part.to(accelerator.device) for part in batch)
     with accelerator.autocast():

@@ -1,4 +1,4 @@
-"""torchrun --nproc-per-node 2 examples/with_ddp.py"""
+"""WCP under DistributedDataParallel: torchrun --nproc-per-node 2 examples/with_ddp.py"""
 
 import torch
 import torch.distributed as dist
@@ -14,7 +14,7 @@ import wcp
 def train(model):
     wrapped = torch.nn.parallel.DistributedDataParallel(model)
     regularizer = wcp.WCPLoss()
-    optimizer = torch.optim.Adam(model.parameters(), 3e-3)
+    optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     for x, y, x_any in batches(seed=dist.get_rank()):
         # The supervised pass goes through the wrapper, which then averages both gradients.
         loss = F.cross_entropy(wrapped(x), y) + regularizer(wrapped, x_any)

@@ -11,16 +11,18 @@ import wcp
 class SemiSupervised(lightning.LightningModule):
     def __init__(self):
         super().__init__()
-        self.model, self.regularizer = network(), wcp.WCPLoss()
+        self.model = network()
+        self.regularizer = wcp.WCPLoss()
 
     def training_step(self, batch):
         x, y, x_any = batch
         return F.cross_entropy(self.model(x), y) + self.regularizer(self.model, x_any)
 
     def configure_optimizers(self):
-        return torch.optim.Adam(self.parameters(), 3e-3)
+        return torch.optim.Adam(self.parameters(), lr=3e-3)
 
 
 module = SemiSupervised()
-lightning.Trainer(max_epochs=1, barebones=True).fit(module, batches())
+trainer = lightning.Trainer(max_epochs=1, barebones=True)
+trainer.fit(module, batches())
 report(module.model)

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from wcp.common.errors import InputError
-from wcp.common.plugins import look_up
+from wcp.common import InputError, plugins
 from wcp.methods.adversarial import Adversarial
 from wcp.methods.base import Batch, Method, Task
 from wcp.methods.fixmatch import FixMatch
@@ -36,9 +35,38 @@ METHODS: dict[str, Callable[..., Method]] = {
 
 
 def make_method(name: str, task: Task, settings: Mapping[str, Any]) -> Method:
-    """The method in `METHODS` under `name`, or the one imported as `module:Class`."""
-    factory = look_up("method", name, METHODS)
-    if task.divergence != "kl" and getattr(factory, "needs_classes", False):
+    """Make a training method by its name.
+
+    Parameters
+    ----------
+    name : str
+        A key of `METHODS`, or "module:Class" to import a subclass of `Method`.
+    task : Task
+        The model, the pool and the classes.
+    settings : mapping of str to object
+        The method's keyword arguments.
+
+    Returns
+    -------
+    Method
+        A new instance.
+
+    Raises
+    ------
+    InputError
+        If there is no such method, or it does not suit the task or take the settings.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import wcp
+    >>> model = torch.nn.Linear(8, 3)
+    >>> task = wcp.Task(model, pool_size=100, class_prior=torch.full((3,), 1 / 3))
+    >>> wcp.methods.make_method("fixmatch", task, {"threshold": 0.9}).threshold
+    0.9
+    """
+    factory = plugins.look_up("method", name, METHODS)
+    if getattr(factory, "needs_classes", False) and not task.has_classes:
         raise InputError(f"The method {name!r} learns only classes. Use wcp, vat or supervised.")
     try:
         return factory(task, **settings)
