@@ -14,7 +14,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from http.client import HTTPException
 from pathlib import Path
-from urllib.request import ProxyHandler, Request, build_opener
+from typing import NamedTuple
+from urllib import request as http
 
 import numpy as np
 import pandas as pd
@@ -25,148 +26,202 @@ from tasks import for_peers, load
 
 import wcp
 from wcp.app.annotations import Annotations
-from wcp.app.session import Session
-from wcp.modalities import Request as Examples
+from wcp.app.session import MAX_SAMPLE_SIZE, Session
+from wcp.modalities import Request
 from wcp.sources.merging import merge_sources
 from wcp.sources.opening import open_sources
 
-SEEDS, COUNTS = range(3), (10, 15, 20, 30, 40, 55, 70, 90, 120, 160, 220, 300, 400, 500)
+SEEDS = range(3)
+# The test error is measured at these numbers of labels.
+COUNTS = (10, 15, 20, 30, 40, 55, 70, 90, 120, 160, 220, 300, 400, 500)
+KILLS = 20
+
+
+class Split(NamedTuple):
+    """Rows as wcp takes them, the same rows as a peer's features, and their labels."""
+
+    X: pd.DataFrame
+    features: np.ndarray
+    y: np.ndarray
+
+    def of_classes(self, classes):
+        """Keep the rows of these classes."""
+        kept = np.isin(self.y, classes)
+        return Split(self.X[kept], self.features[kept], self.y[kept])
+
+
+class Client:
+    """A labeler who talks to a running `wcp label`, and always knows the `row` that it asks."""
+
+    def __init__(self, process):
+        self.process = process
+        self._address = re.search(r"http\S+", process.stdout.readline())[0]
+        self._opener = http.build_opener(http.ProxyHandler({}))
+        while (item := self._send("now")["item"]) is None:
+            time.sleep(0.05)
+        self.row = item["row"]
+
+    def answer(self, label):
+        """Label the row that is asked, and give the session's state."""
+        body = {"rows": [self.row], "label": label, "asked": True}
+        reply = self._send("answer", json.dumps(body).encode())
+        self.row = reply["item"]["row"]
+        return reply["state"]
+
+    def _send(self, path, content=None):
+        request = http.Request(self._address + path, content, {"Content-Type": "application/json"})
+        return json.load(self._opener.open(request))
 
 
 @contextmanager
 def served(data, run):
+    """Run `wcp label` in a process group of its own, and give a client of it."""
     command = [sys.executable, "-m", "wcp", "label", data, "--out", run, "--no-browser"]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, start_new_session=True
-    ) as app:
-        address, direct = (
-            re.search(r"http\S+", app.stdout.readline())[0],
-            build_opener(ProxyHandler({})),
-        )
-
-        def ask(path, **body):
-            content = json.dumps(body).encode() if body else None
-            return json.load(
-                direct.open(Request(address + path, content, {"Content-Type": "application/json"}))
-            )
-
-        while (found := ask("now"))["item"] is None:
-            time.sleep(0.05)
+    ) as process:
         try:
-            yield app, ask, found["item"]["row"]
+            yield Client(process)
         finally:
-            app.terminate()
+            process.terminate()
 
 
-def table_in(folder, rows):
-    X, y = synthetic_table(rows, 20)
-    pd.DataFrame(X).round(4).add_prefix("x").to_csv(folder / "data.csv", index=False)
-    return folder / "data.csv", [f"class {code}" for code in y]
+def write_table(folder, rows):
+    """Write a table with no labels, and give its path and the truth."""
+    X, y = synthetic_table(rows, columns=20)
+    path = folder / "data.csv"
+    pd.DataFrame(X).round(4).add_prefix("x").to_csv(path, index=False)
+    return path, [f"class {code}" for code in y]
 
 
-def session_on(data, folder):
-    annotations = Annotations(
-        merge_sources(open_sources(data, "train"), None, need_target=False), folder, "classes", {}
-    )
-    session = Session(annotations, Examples(annotations.X), None, torch.device("cpu"))
-    session.sample(10**9)
-    session.think()
+def open_annotations(data, run):
+    """Read the table at `data`, with the labels that `run` holds for it."""
+    merged = merge_sources(open_sources(data, "train"), None, need_target=False)
+    return Annotations(merged, run, task="classes", listed={})
+
+
+def open_session(data, run):
+    """Start a session in this process, with the proxy model alone."""
+    annotations = open_annotations(data, run)
+    request = Request(annotations.X)
+    session = Session(annotations, request, training=None, device=torch.device("cpu"))
+    session.resample(MAX_SAMPLE_SIZE)
+    session.update_proxy()
     return session
 
 
 def speed(folder):
-    """An answer every 0.15 s; only those during a refit count."""
-    print_header("rows", "answers", "median, ms", "95th percentile, ms", "the quick learner, s")
+    """Answer every 0.15 s, and time the answers that come during a refit."""
+    print_header("rows", "answers", "median, ms", "95th percentile, ms", "the proxy model, s")
     for rows in (10_000, 100_000):
-        (data, truth), waits = table_in(folder, rows), []
-        with served(data, folder / f"run-{rows}") as (_, ask, row):
+        data, truth = write_table(folder, rows)
+        run = folder / f"run-{rows}"
+        milliseconds = []
+        with served(data, run) as client:
             for _ in range(150):
-                found, seconds = timed(
-                    partial(ask, "answer", rows=[row], label=truth[row], asked=True)
-                )
-                row = found["item"]["row"]
-                waits += [1000 * seconds] * found["state"]["training"]
+                state, seconds = timed(partial(client.answer, truth[client.row]))
+                if state["training"]:
+                    milliseconds.append(1000 * seconds)
                 time.sleep(0.15)
-        thinking = timed(session_on(data, folder / f"run-{rows}").think)[1]
-        print_row(
-            f"{rows:,}", len(waits), *np.percentile(waits, [50, 95]).round(), f"{thinking:.2f}"
-        )
+        median, slow = np.percentile(milliseconds, [50, 95]).round()
+        _, proxy_seconds = timed(open_session(data, run).update_proxy)
+        print_row(f"{rows:,}", len(milliseconds), median, slow, f"{proxy_seconds:.2f}")
 
 
-def first_count(errors, goal):
-    """Where the mean curve, in straight lines between its points, reaches the `goal`."""
-    before = None
-    for count, error in zip(COUNTS, errors, strict=False):
+def labels_needed(curves, goal):
+    """Find where the mean of the `curves`, in straight lines between its points, reaches `goal`."""
+    previous_count = None
+    previous_error = None
+    # The curves are generators, so nothing is computed beyond the goal.
+    for count, errors in zip(COUNTS, zip(*curves, strict=True), strict=False):
+        error = np.mean(errors)
         if error <= goal:
-            return (
-                round(np.interp(goal, (error, before[1]), (count, before[0]))) if before else count
-            )
-        before = count, error
+            if previous_count is None:
+                return count
+            return round(np.interp(goal, (error, previous_error), (count, previous_count)))
+        previous_count = count
+        previous_error = error
     return f"over {COUNTS[-1]}"
 
 
-def by_margin(features, y, tested, truth, seed):
-    """Uncertainty sampling with logistic regression, one row at a time after ten random ones."""
-    rows = list(np.random.default_rng(seed).choice(len(y), COUNTS[0], replace=False))
+def margin_sampling_errors(pool, test, seed):
+    """Yield the errors of logistic regression, which picks each row after ten random ones."""
+    rows = list(np.random.default_rng(seed).choice(len(pool.y), COUNTS[0], replace=False))
     while True:
-        model = LogisticRegression(max_iter=200, tol=1e-3).fit(features[rows], y[rows])
+        model = LogisticRegression(max_iter=200, tol=1e-3).fit(pool.features[rows], pool.y[rows])
         if len(rows) in COUNTS:
-            yield 1 - model.score(tested, truth)
-        margins = np.diff(np.sort(model.predict_proba(features))[:, -2:])[:, 0]
-        margins[rows] = 2
+            yield 1 - model.score(test.features, test.y)
+        second, first = np.sort(model.predict_proba(pool.features))[:, -2:].T
+        margins = first - second
+        margins[rows] = np.inf
         rows.append(margins.argmin())
 
 
-def by_wcp(X, y, X_test, truth, seed, folder):
-    rows = np.sort(np.random.default_rng(seed).permutation(len(y))[: len(y) * 9 // 10])
-    X, y = X.iloc[rows], y[rows]
-    X.to_csv(data := folder / f"{seed}.csv", index=False)
-    session, few = session_on(data, folder / f"run-{seed}"), np.full(len(y), None)
+def page_errors(pool, test, seed, folder):
+    """Yield the errors of wcp on the rows that the page asks. Each seed has 90% of the pool."""
+    shuffled = np.random.default_rng(seed).permutation(len(pool.y))
+    rows = np.sort(shuffled[: len(shuffled) * 9 // 10])
+    X = pool.X.iloc[rows]
+    truth = pool.y[rows]
+    data = folder / f"{seed}.csv"
+    X.to_csv(data, index=False)
+    session = open_session(data, folder / f"run-{seed}")
+    y = np.full(len(truth), None)
     for count in range(1, COUNTS[-1] + 1):
-        row = session.item()[0]
-        session.answer([row], y[row], asked=True)
-        few[row] = y[row]
-        session.think()
+        row = session.question().row
+        session.answer([row], truth[row], asked=True)
+        y[row] = truth[row]
+        session.update_proxy()
         if count in COUNTS:
-            yield 1 - wcp.WCPClassifier(random_state=seed).fit(X, few).score(X_test, truth)
+            model = wcp.WCPClassifier(random_state=seed).fit(X, y)
+            yield 1 - model.score(test.X, test.y)
+
+
+def error_of_random_labels(pool, test):
+    """Give the mean error of logistic regression on 500 random labels."""
+    errors = []
+    for seed in range(10):
+        rows = np.random.default_rng(seed).choice(len(pool.y), 500, replace=False)
+        model = LogisticRegression(max_iter=200).fit(pool.features[rows], pool.y[rows])
+        errors.append(1 - model.score(test.features, test.y))
+    return np.mean(errors)
 
 
 def labels(folder):
+    """Count the labels that it takes to do as well as 500 random ones."""
     print_header("task", "goal", "uncertainty sampling", "wcp label")
     for name in ("banking77", "pendigits", "flowers"):
-        (X, y, X_test, truth), (features, tested) = load(name), for_peers(name)
-        classes = np.unique(y)[2::4][:16] if name == "banking77" else y
-        pool, test = np.isin(y, classes), np.isin(truth, classes)
-        X, y, features = X[pool], y[pool], features[pool]
-        X_test, truth, tested = X_test[test], truth[test], tested[test]
-        draws = (np.random.default_rng(s).choice(len(y), 500, replace=False) for s in range(10))
-        fits = (LogisticRegression(max_iter=200).fit(features[rows], y[rows]) for rows in draws)
-        goal = np.mean([1 - model.score(tested, truth) for model in fits])
+        X, y, X_test, y_test = load(name)
+        features, test_features = for_peers(name)
+        classes = np.unique(y)
+        if name == "banking77":
+            classes = classes[2::4][:16]
+        pool = Split(X, features, y).of_classes(classes)
+        test = Split(X_test, test_features, y_test).of_classes(classes)
+        goal = error_of_random_labels(pool, test)
         (folder / name).mkdir()
-        theirs = [by_margin(features, y, tested, truth, seed) for seed in SEEDS]
-        ours = [by_wcp(X, y, X_test, truth, seed, folder / name) for seed in SEEDS]
-        needed = (first_count(map(np.mean, zip(*c, strict=True)), goal) for c in (theirs, ours))
-        print_row(name, f"{goal:.1%}", *needed)
+        theirs = [margin_sampling_errors(pool, test, seed) for seed in SEEDS]
+        ours = [page_errors(pool, test, seed, folder / name) for seed in SEEDS]
+        print_row(name, f"{goal:.1%}", labels_needed(theirs, goal), labels_needed(ours, goal))
 
 
 def kills(folder):
-    (data, truth), rng = table_in(folder, 5000), np.random.default_rng(0)
-    rows = set()
-    for _ in range(20):
-        with served(data, folder / "killed") as (app, ask, row), suppress(OSError, HTTPException):
-            threading.Timer(rng.uniform(0.05, 0.5), os.killpg, (app.pid, signal.SIGKILL)).start()
+    """Kill the server at random moments, and count the acknowledged answers that are lost."""
+    data, truth = write_table(folder, rows=5000)
+    run = folder / "killed"
+    rng = np.random.default_rng(0)
+    acknowledged = set()
+    for _ in range(KILLS):
+        with served(data, run) as client, suppress(OSError, HTTPException):
+            kill = partial(os.killpg, client.process.pid, signal.SIGKILL)
+            threading.Timer(rng.uniform(0.05, 0.5), kill).start()
             while True:
-                found = ask("answer", rows=[row], label=truth[row], asked=True)
-                rows.add(row)
-                row = found["item"]["row"]
-    kept = Annotations(
-        merge_sources(open_sources(data, "train"), None, need_target=False),
-        folder / "killed",
-        "classes",
-        {},
-    ).labels(True)
-    lost = sum(kept.get(row) != truth[row] for row in rows)
-    print(f"20 kills: {lost} of {len(rows):,} acknowledged answers lost.")
+                row = client.row
+                client.answer(truth[row])
+                acknowledged.add(row)
+    kept = open_annotations(data, run).all_labels()
+    lost = [row for row in acknowledged if kept.get(row) != truth[row]]
+    print(f"{KILLS} kills: {len(lost)} of {len(acknowledged):,} acknowledged answers lost.")
 
 
 if __name__ == "__main__":

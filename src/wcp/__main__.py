@@ -1,3 +1,6 @@
+"""Run the command as `python -m wcp`."""
+
 from wcp.cli import main
 
-main()
+if __name__ == "__main__":
+    main()

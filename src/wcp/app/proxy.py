@@ -1,104 +1,201 @@
-"""A learner that takes a fraction of a second, on a sample of the rows: what to ask next."""
+"""A stand-in for the full fit that takes a fraction of a second, and picks what to ask next.
 
-from collections.abc import Mapping
+It is the mean of a few of the ordinary learners, on a sample of the rows.
+"""
+
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
+from torch import Tensor
 
-from wcp.active.selection import greedy_cover
+from wcp.active.coverage import pick_covering, uncertainty_weights
 from wcp.common import InputError
 from wcp.data.examples import Examples, take
+from wcp.ensemble import Learner, Pool, make_pool
+from wcp.ensemble.learner import cross_fit
 from wcp.geometry import Projection, random_walk
-from wcp.learners import names
-from wcp.learners.graph import spread_labels
-from wcp.learners.kernel_ridge import KernelRidge
-from wcp.modalities import Modality
-from wcp.targets import Classes, Number, Tags, Target
+from wcp.learners.graph import GraphLearner
+from wcp.learners.kernel_ridge import KernelRidgeLearner
+from wcp.learners.names import NamesLearner, names_fit
+from wcp.learners.space import Space
+from wcp.modalities import Modality, NameEmbeddings
+from wcp.targets import UNLABELED, LearnerName, Target
+from wcp.training.batches import as_stored
 
-_CANDIDATES, _PICKS = 2500, 8
-_EXPLORING = 0.02  # the need of a row that the model is sure of; a new class hides among those
+# The distances among so many rows take a few hundredths of a second.
+_MAX_CANDIDATES = 2500
+# These last while the user answers faster than the model learns.
+_PICKS = 8
+# A row that the model is sure of keeps this weight, since a new class hides among those.
+_EXPLORATION_WEIGHT = 0.02
 
 
 class ProxyPrediction(NamedTuple):
-    picks: list[int]  # rows, the most useful first
-    target: Target | None  # None while the labels are too few
-    predictions: np.ndarray  # for each of the `rows`
+    """What the proxy model makes of the labels so far.
+
+    Attributes
+    ----------
+    picks : list of int
+        The rows to ask about, the most useful first.
+    target : Target or None
+        It is None while the labels are too few to learn from.
+    predictions : ndarray of shape (sample, outputs)
+        One for each of the `rows`. They mean nothing without a target.
+    rows : ndarray of shape (sample,)
+        The sample.
+    """
+
+    picks: list[int]
+    target: Target | None
+    predictions: np.ndarray
     rows: np.ndarray
 
 
 class ProxyModel:
+    """A sample of the rows, encoded once so that each new label is soon learnt.
+
+    Parameters
+    ----------
+    X : DataFrame
+        All the rows.
+    rows : ndarray of int
+        The sample, in random order.
+    modality : Modality
+        What encodes the rows.
+    device : torch.device
+        Where the encoder works.
+
+    Attributes
+    ----------
+    rows : ndarray of shape (sample,)
+        Those of the sample that can be read.
+    points : Tensor of shape (sample, dimensions)
+        Their coordinates, in which near means alike.
+    """
+
     def __init__(
         self, X: Examples, rows: np.ndarray, modality: Modality, device: torch.device
     ) -> None:
-        """The `rows` come in random order."""
+        self._modality = modality
+        self._device = device
         self._inputs, readable = modality.encode(take(X, rows), device)
         if len(readable) < 2:
             raise InputError("There must be at least two rows that can be read.")
-        self.rows, self._modality, self._device = rows[readable], modality, device
-        self._features = modality.points(self._inputs)
-        self._projection = Projection.fit(self._features)
-        self.points = self._projection(self._features)
-        self._graph = random_walk(self.points)
+        self.rows = rows[readable]
+        features = modality.points(self._inputs)
+        self.points = Projection.fit(features)(features)
+        # The learners get these points for inputs, so that no answer waits for a projection.
+        width = self.points.shape[1]
+        identity = Projection(centre=torch.zeros(width), matrix=torch.eye(width))
+        self._space = _FixedSpace(identity, self.points)
 
-    def opinion(
-        self, labels: Mapping[int, str], closed: set[int], task: str, listed: Mapping[str, str]
+    def predict(
+        self,
+        labels: Mapping[int, str],
+        excluded: Collection[int],
+        target_type: type[Target],
+        listed: Mapping[str, str],
     ) -> ProxyPrediction:
-        """No `closed` row is picked."""
-        given = np.array([labels.get(row) for row in self.rows.tolist()], object)
-        known = torch.tensor([label is not None for label in given])
+        """Learn the `labels`, predict the sample, and pick rows that are not `excluded`."""
+        sample_labels = np.array([labels.get(row) for row in self.rows.tolist()], dtype=object)
         try:
-            target, scores = self._scores(given, known, task, dict(listed))
+            target = target_type.fit(sample_labels, mark=None, listing=dict(listed))
+            codes = torch.tensor(target.encode(sample_labels, mark=None))
+            target, scores = self._fit(target, codes)
             predictions = target.predictions(scores).numpy()
-        except InputError:  # one class so far, or none
-            target, predictions = None, np.zeros((len(given), 1), np.float32)
-        places = np.flatnonzero(~np.isin(self.rows, list(closed)))[:_CANDIDATES]
-        need, points = torch.ones(len(places)), self.points[places]
-        if target is not None and target.query_focus:
-            confidence = torch.tensor(target.certainty(predictions[places]))
-            need = (
-                _EXPLORING
-                + ((1 + (-confidence).argsort().argsort()) / len(places)) ** target.query_focus
-            )
-        if not len(places):
-            return ProxyPrediction([], target, predictions, self.rows)
-        distances = torch.cdist(points, points).square_()
-        gaps = (
-            torch.cdist(points, self.points[known]).amin(1).square()
-            if known.any()
-            else distances.amax(1)
-        )
-        picks = greedy_cover(
-            distances.neg_().add_(gaps).clamp_min_(0), need, min(_PICKS, len(places))
-        )
-        return ProxyPrediction(self.rows[places[picks]].tolist(), target, predictions, self.rows)
+        except InputError:  # There is one class so far, or none.
+            target = None
+            predictions = np.zeros((len(self.rows), 1), dtype=np.float32)
 
-    def _scores(
-        self, given: np.ndarray, known: torch.Tensor, task: str, listed: dict[str, str]
-    ) -> tuple[Target, torch.Tensor]:
-        target: Target
-        if task == "classes":
-            target = Classes.fit(given, None, None, listed)
-        else:
-            target = (
-                Tags.fit(given, None, None, listed) if task == "tags" else Number.fit(given, None)
-            )
-        codes, words = torch.tensor(target.encode(given, None)), target.descriptions
-        named = self._modality.naming(words, self._device) if words and task == "classes" else None
-        if named is not None and names.names_fit(named, self._inputs, codes):
-            chances = names.guess(*names.directions(named, self._inputs), self._graph, codes)
-            return target, chances.clamp_min(1e-4).log()
-        if not known.any():
-            raise InputError("No row has a label.")
-        wanted = target.label_vectors(codes[known])
-        kernel = KernelRidge.fit(
-            self._projection, self._features[known], target.regression_targets(codes[known])
+        candidates = np.flatnonzero(~np.isin(self.rows, list(excluded)))[:_MAX_CANDIDATES]
+        weights = torch.ones(len(candidates))
+        if target is not None and target.query_focus:
+            uncertainty = -torch.tensor(target.certainty(predictions[candidates]))
+            weights = _EXPLORATION_WEIGHT + uncertainty_weights(uncertainty, target.query_focus)
+        picks = pick_covering(
+            candidates=self.points[candidates],
+            labeled=self.points[np.isin(self.rows, list(labels))],
+            weights=weights,
+            count=min(_PICKS, len(candidates)),
         )
-        scores = kernel(self._features)
-        if task == "classes":
-            sources = torch.zeros(len(given), wanted.shape[1]).index_put((known,), wanted)
-            seen = wanted.sum(0) > 0
-            spread = spread_labels(*self._graph, sources[:, seen], [known.nonzero()[:, 0]])[0]
-            scores[:, seen] += spread
-            scores[:, ~seen] = scores.min()
-        return target, scores / (1 + (task == "classes"))
+        return ProxyPrediction(
+            picks=self.rows[candidates[picks]].tolist(),
+            target=target,
+            predictions=predictions,
+            rows=self.rows,
+        )
+
+    def _fit(self, target: Target, codes: Tensor) -> tuple[Target, Tensor]:
+        """Give scores for the sample, and the target as far as it could be learnt."""
+        nodes = len(self.rows)
+        names = self._fitting_names(target, codes)
+        if names is not None:
+            pool = _pool_without_validation(self._inputs, codes, target)
+            return target, _mean_scores([NamesLearner(names, self._space, nodes)], pool)
+
+        if (target.strata(codes) == UNLABELED).all():
+            raise InputError("No row has a label.")
+        target, codes = target.restricted_to(codes)
+        target.require_learnable()
+        learners: list[Learner] = [KernelRidgeLearner(self._space.projection)]
+        if LearnerName.GRAPH in target.ensemble.learners:
+            learners.append(GraphLearner(self._space, nodes))
+        return target, _mean_scores(learners, _pool_without_validation(self.points, codes, target))
+
+    def _fitting_names(self, target: Target, codes: Tensor) -> NameEmbeddings | None:
+        """Embed the names of the classes, if they say something that the labels do not deny."""
+        descriptions = target.descriptions
+        if LearnerName.NAMES not in target.ensemble.learners or not descriptions:
+            return None
+        names = self._modality.naming(descriptions, self._device)
+        return names if names is not None and names_fit(names, self._inputs, codes) else None
+
+
+def _pool_without_validation(inputs: Tensor, codes: Tensor, target: Target) -> Pool:
+    """Make a pool with one fold that holds nothing out, and whose sample is every row."""
+    # No fold hides the whole of a class, so rows that are all in one group are never hidden.
+    one_group = torch.zeros(len(codes), dtype=torch.long)
+    pool = make_pool(inputs, as_stored, codes, target, groups=one_group)
+    # Chosen labels do not show how common each class is.
+    even_shares = torch.full((len(target.names),), 1 / len(target.names))
+    return replace(
+        pool, folds=pool.folds[:1], sample=torch.arange(len(codes)), label_shares=even_shares
+    )
+
+
+def _mean_scores(learners: list[Learner], pool: Pool) -> Tensor:
+    scores = [cross_fit(learner, pool)[1].final for learner in learners]
+    return torch.stack(scores).mean(dim=0)
+
+
+class _FixedSpace(Space):
+    """A space whose neighbours are found once, though every pool orders the rows anew."""
+
+    @cached_property
+    def _graph(self) -> tuple[Tensor, Tensor]:
+        return random_walk(self.points)
+
+    def walk(self, nodes: Tensor, fold: int = 0) -> tuple[Tensor, Tensor]:
+        """Renumber the graph of all the rows, which `nodes` lists in another order."""
+        transitions, degrees = self._graph
+        return _reordered(transitions, nodes.numpy()), degrees[nodes]
+
+
+def _reordered(matrix: Tensor, order: np.ndarray) -> Tensor:
+    """Take the rows and the columns of a sparse matrix in this `order`, which torch cannot do."""
+    arrays = (matrix.values().numpy(), matrix.col_indices().numpy(), matrix.crow_indices().numpy())
+    reordered = csr_array(arrays, shape=matrix.shape)[order][:, order].sorted_indices()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        return torch.sparse_csr_tensor(
+            crow_indices=torch.from_numpy(reordered.indptr),
+            col_indices=torch.from_numpy(reordered.indices),
+            values=torch.from_numpy(reordered.data),
+            size=matrix.shape,
+        )

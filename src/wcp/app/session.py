@@ -1,130 +1,196 @@
-"""What is asked next, and the two learners that work behind the page."""
+"""The state of a labeling: what is asked next, and the two models behind the page."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from wcp.app.annotations import Annotations
 from wcp.app.proxy import ProxyModel, ProxyPrediction
-from wcp.app.refits import Refit, Trainings
-from wcp.common import InputError, log
+from wcp.app.refit import NO_AUDIT, Refit, has_confidence
+from wcp.app.training_process import TrainingProcess
+from wcp.common import InputError
 from wcp.common.progress import watched
+from wcp.data.examples import take
 from wcp.data.parsing.labels import Origin
 from wcp.ensemble import HashOrder
 from wcp.ensemble.hash_order import CHOSEN_PER_DRAWN
+from wcp.estimators import load
 from wcp.modalities import Modality, Request, fit_modality
 from wcp.run.encoder_selection import looks_like_photos
-from wcp.uncertainty.certificate import Certificate
+from wcp.uncertainty.novelty import NOVEL
 
-_SAMPLES = (200, 1500, 6000)  # the first is soon encoded, and labeling can begin
-_FIRST_FIT, _REFIT_GROWTH, _PAUSE = 6, 1.08, 15.0  # labels; their growth, or seconds without any
-_AUDIT_FROM, _WORTH_AUDITING = 40, 0.3  # labels; the share of rows that it could get accepted
-_ASKED = (Origin.SUGGESTED, Origin.DRAWN, Origin.AUDITED)
+# With more rows, the proxy model would keep the user waiting.
+MAX_SAMPLE_SIZE = 6000
+
+_DEFAULT_PRECISION = 0.95
+# An audit starts with so many labels, and once it could get this share of the rows accepted.
+_MIN_LABELS_FOR_AUDIT = 40
+_MIN_SHARE_FOR_AUDIT = 0.3
+_ASKED_ORIGINS = (Origin.SUGGESTED, Origin.DRAWN, Origin.AUDITED)
+
+
+class Question(NamedTuple):
+    """A row to label, and why it is asked."""
+
+    row: int
+    origin: Origin
+
+
+class Progress(NamedTuple):
+    """How far the reading of the data has come."""
+
+    task: str
+    done: int
+    total: int
+
+
+class ErrorPoint(NamedTuple):
+    """The estimated error of a refit on so many labels, with its interval."""
+
+    labels: int
+    error: float
+    low: float
+    high: float
 
 
 class Session:
+    """What the server's threads and the `Workers` share.
+
+    Parameters
+    ----------
+    annotations : Annotations
+        The rows and their labels.
+    request : Request
+        How the proxy model is to encode the rows.
+    training : TrainingProcess or None
+        What makes the full fit. Without it there is only the proxy model.
+    device : torch.device
+        Where the encoder and the predictions run.
+
+    Attributes
+    ----------
+    proxy_due, refit_due : threading.Event
+        Each is set when there is something new to learn from.
+    fitting : threading.Lock
+        It is held while the run in the folder may be replaced.
+    problem : str
+        What has gone wrong in the background, for the page to show.
+    expected_share : float
+        The share of the unlabeled rows that the full fit expects an audit to accept.
+    """
+
     def __init__(
         self,
         annotations: Annotations,
         request: Request,
-        trainings: Trainings | None,
+        training: TrainingProcess | None,
         device: torch.device,
     ) -> None:
-        self.annotations, self.trainings, self.device = annotations, trainings, device
-        self.precision: float = annotations.store.setting("precision", 0.95)
-        self.lock, self.fitting = threading.RLock(), threading.Lock()
-        self.progress: tuple[str, int, int] | None = ("reading the data", 0, 1)
+        self.annotations = annotations
+        self.training = training
+        self.precision: float = annotations.store.setting("precision", _DEFAULT_PRECISION)
+        self.progress: Progress | None = Progress("reading the data", done=0, total=1)
         self.problem = ""
-        self.quick: ProxyModel | None = None
-        self.opinion: ProxyPrediction | None = None
-        self.fitted: Refit | None = None
-        self.certificate, self.expected = Certificate(np.inf, 0, None), 0.0
-        self.history: list[tuple[float, ...]] = []  # labels, error, low, high
+        self.proxy: ProxyModel | None = None
+        self.proxy_prediction: ProxyPrediction | None = None
+        self.refit: Refit | None = None
+        self.certificate = NO_AUDIT
+        self.expected_share = 0.0
+        self.history: list[ErrorPoint] = []
+        self.proxy_due = threading.Event()
+        self.refit_due = threading.Event()
+        self.fitting = threading.Lock()
         self._request = request
-        self._current: tuple[int, Origin] | None = None
-        self._changed, self._refit_due, self._ended = threading.Event(), threading.Event(), False
+        self._device = device
+        self._question: Question | None = None
+        # This guards the annotations and the question.
+        self._lock = threading.RLock()
 
-    def start(self) -> None:
-        for work in (self._grow, self._learn_quickly, self._refit):
-            threading.Thread(target=self._reporting, args=(work,), daemon=True).start()
+    # Questions and answers
 
-    def stop(self) -> None:
-        self._ended = True
-        self.changed()
-        if self.trainings:
-            self.trainings.stop()
-
-    def changed(self) -> None:
-        self._changed.set()
-        self._refit_due.set()
-
-    def item(self) -> tuple[int, Origin] | None:
-        """The row to label now, and why. It stays until it has been answered or skipped."""
-        with self.lock:
-            if self._current is None or self._current[0] in self.annotations.entries:
-                self._current = self._choose()
-            return self._current
+    def question(self) -> Question | None:
+        """Give the row to label now. It stays until it has been answered or skipped."""
+        with self._lock:
+            if self._question is None or self._question.row in self.annotations.entries:
+                self._question = self._next_question()
+            return self._question
 
     def answer(self, rows: list[int], label: str | list[str] | None, asked: bool) -> int:
-        with self.lock:
-            origins = {row: self._origin(row, asked) for row in rows}
+        """Label rows that were `asked` or else reviewed, and give a number for `undo`."""
+        with self._lock:
+            origins = {row: self._origin_of_answer(row, asked) for row in rows}
             batch = self.annotations.record(origins, label)
-        self.changed()
+        self.wake_workers()
+        return batch
+
+    def rename(self, old: str, new: str) -> int:
+        """Rename or merge a class, and give a number for `undo`."""
+        with self._lock:
+            batch = self.annotations.rename(old, new)
+        self.wake_workers()
         return batch
 
     def undo(self, batch: int | None) -> None:
-        with self.lock:
+        """Take back a change. If it answered a question, ask that again."""
+        with self._lock:
             before = self.annotations.entries
             rows = self.annotations.undo(batch)
-            if rows and rows[0] in before and before[rows[0]].origin in _ASKED:
-                self._current = rows[0], before[rows[0]].origin
-        self.changed()
+            entry = before.get(rows[0]) if rows else None
+            if entry is not None and entry.origin in _ASKED_ORIGINS:
+                self._question = Question(rows[0], entry.origin)
+        self.wake_workers()
 
-    def _origin(self, row: int, asked: bool) -> Origin:
+    def wake_workers(self) -> None:
+        """Tell both models that something has changed."""
+        self.proxy_due.set()
+        self.refit_due.set()
+
+    def _origin_of_answer(self, row: int, asked: bool) -> Origin:
+        question = self._question
+        # A random row stays a random row, in whichever view it is answered.
+        if question and question.row == row and (asked or question.origin != Origin.SUGGESTED):
+            return question.origin
         earlier = self.annotations.entries.get(row)
-        if (
-            self._current
-            and self._current[0] == row
-            and (asked or self._current[1] != Origin.SUGGESTED)
-        ):
-            return self._current[1]
         if earlier is None:
             return Origin.SUGGESTED if asked else Origin.REVIEWED
         return Origin.CORRECTED if earlier.origin == Origin.GIVEN else earlier.origin
 
-    def _choose(self) -> tuple[int, Origin] | None:
-        """Random rows keep the estimate true. Those from the order's end are the audit's."""
-        if self.opinion is None:
+    def _next_question(self) -> Question | None:
+        """Take turns between the proxy model's picks, random rows and the audit."""
+        if self.proxy_prediction is None:
             return None
         entries = self.annotations.entries
-        turn = sum(entry.origin in _ASKED for entry in entries.values())
-        origin, rows = Origin.SUGGESTED, chain(self.opinion.picks, self._order)
-        if turn % (CHOSEN_PER_DRAWN + 1) == CHOSEN_PER_DRAWN:
-            origin, rows = Origin.DRAWN, chain(self._order)
-        elif turn % (CHOSEN_PER_DRAWN + 1) in self._audit_turns():
-            origin, rows = Origin.AUDITED, chain(self._order[::-1])
-        return next(((int(row), origin) for row in rows if row not in entries), None)
+        answered = sum(entry.origin in _ASKED_ORIGINS for entry in entries.values())
+        turn = answered % (CHOSEN_PER_DRAWN + 1)
+        if turn == CHOSEN_PER_DRAWN:
+            # Random rows keep the estimated error true.
+            return self._first_open(self.order, Origin.DRAWN)
+        if turn in self._audit_turns():
+            # The audit draws from the other end, so that it shares no row with the training.
+            return self._first_open(self.order[::-1], Origin.AUDITED)
+        return self._first_open(chain(self.proxy_prediction.picks, self.order), Origin.SUGGESTED)
+
+    def _first_open(self, rows: Iterable[int], origin: Origin) -> Question | None:
+        for row in rows:
+            if row not in self.annotations.entries:
+                return Question(int(row), origin)
+        return None
 
     def _audit_turns(self) -> tuple[int, ...]:
-        """Once it can get rows accepted; and more of them once further labels gain little."""
-        if not self.fitted or len(self.fitted.labels) < _AUDIT_FROM:
+        """Give the audit a turn once it can get rows accepted, and two once labels gain little."""
+        if self.refit is None or len(self.refit.labels) < _MIN_LABELS_FOR_AUDIT:
             return ()
-        if self.fitted.model.evidence_.labels_pay:
-            return (1,) * (self.expected >= _WORTH_AUDITING)
-        return 0, 1
+        if not self.refit.evidence.labels_pay:
+            return (0, 1)
+        return (1,) if self.expected_share >= _MIN_SHARE_FOR_AUDIT else ()
 
-    def _reporting(self, work: Callable[[], None]) -> None:
-        try:
-            work()
-        except Exception as error:  # nothing else would tell the page
-            self.problem, self.progress = f"The model has stopped: {error}", None
-            log.error(self.problem)
+    # The proxy model
 
     @cached_property
     def _modality(self) -> Modality:
@@ -134,105 +200,98 @@ class Session:
         return modality
 
     @cached_property
-    def _order(self) -> np.ndarray:
+    def order(self) -> np.ndarray:
+        """The distinct rows, in the random order by which a later fit knows the drawn ones."""
         hash_order = HashOrder(self._modality.fingerprints(self.annotations.X))
-        return hash_order.draw_distinct(np.ones(len(self.annotations.X), bool))
+        return hash_order.draw_distinct(np.ones(len(self.annotations.X), dtype=bool))
 
-    def sample(self, size: int) -> None:
-        """Give the quick learner so many open rows, and the labeled ones."""
-        size = min(size, _SAMPLES[-1], self._modality.most_unlabeled or size)
-        blank = self._order[~np.isin(self._order, list(self.annotations.entries))][:size]
-        labeled = np.setdiff1d(list(self.annotations.labels()), blank).astype(int)[: _SAMPLES[-1]]
-        with watched(lambda *progress: setattr(self, "progress", progress)):
-            self.quick = ProxyModel(
-                self.annotations.X, np.r_[blank, labeled], self._modality, self.device
-            )
+    def resample(self, size: int) -> None:
+        """Give the proxy model so many unanswered rows, and the labeled ones."""
+        size = min(size, MAX_SAMPLE_SIZE, self._modality.most_unlabeled or size)
+        unanswered = self.order[~np.isin(self.order, list(self.annotations.entries))][:size]
+        labeled = np.setdiff1d(list(self.annotations.training_labels()), unanswered).astype(int)
+        rows = np.concatenate([unanswered, labeled[:MAX_SAMPLE_SIZE]])
+        with watched(self._set_progress):
+            self.proxy = ProxyModel(self.annotations.X, rows, self._modality, self._device)
         self.progress = None
-        self.changed()
+        self.wake_workers()
 
-    def _grow(self) -> None:
-        for size in _SAMPLES:
-            if not self._ended and (self.quick is None or len(self.quick.rows) < len(self._order)):
-                self.sample(size)
+    def _set_progress(self, task: str, done: int, total: int) -> None:
+        self.progress = Progress(task, done, total)
 
-    def _learn_quickly(self) -> None:
-        while self._changed.wait() and not self._ended:
-            self._changed.clear()
-            if self.quick is not None:
-                self.think()
-                spent = self.opinion and not self.opinion.picks and self.progress is None
-                if (
-                    spent
-                    and not np.isin(
-                        self._order, [*self.annotations.entries, *self.quick.rows]
-                    ).all()
-                ):
-                    self.sample(_SAMPLES[-1])
-
-    def think(self) -> None:
-        assert self.quick is not None
-        annotations, asked = self.annotations, [self._current[0]] if self._current else []
-        self.opinion = self.quick.opinion(
-            annotations.labels(),
-            {*annotations.entries, *asked},
-            annotations.task,
-            annotations.listed,
+    def update_proxy(self) -> None:
+        """Let the proxy model learn the labels so far, and pick anew."""
+        assert self.proxy is not None
+        excluded = set(self.annotations.entries)
+        if question := self._question:
+            excluded.add(question.row)
+        self.proxy_prediction = self.proxy.predict(
+            labels=self.annotations.training_labels(),
+            excluded=excluded,
+            target_type=self.annotations.target_type,
+            listed=self.annotations.listed,
         )
 
-    def _refit(self) -> None:
-        tried: dict[int, str] | None = None
-        while self.trainings and not self._ended:
-            paused = not self._refit_due.wait(_PAUSE)
-            self._refit_due.clear()
-            labels = self.annotations.labels()
-            enough = len(labels) >= _FIRST_FIT or self.annotations.listed
-            grown = tried is None or len(labels) >= max(len(tried) + 3, _REFIT_GROWTH * len(tried))
-            if (
-                enough
-                and labels != tried
-                and (grown or paused)
-                and self.opinion
-                and self.opinion.target
-            ):
-                tried = labels
-                try:
-                    self.fit()
-                except InputError as error:
-                    self.problem = f"Training failed: {error}"
-            self.judge()
+    # The full fit and its audit
 
     def fit(self) -> Refit:
-        """On all the labels so far."""
+        """Give a full fit on all the labels so far, training one if need be."""
         with self.fitting:
-            labels = self.annotations.labels()
-            if self.fitted is None or self.fitted.labels != labels:
-                if self.trainings is None or self.quick is None:
-                    raise InputError("The data is still being read.")
-                model = self.trainings.train()
-                self.fitted = Refit.of(
-                    model, labels, self.annotations, self.quick.rows, self.device
-                )
-                self.problem, evidence = "", model.evidence_
-                if evidence.error is not None and np.isfinite(evidence.interval[1]):
-                    self.history.append((len(labels), evidence.error, *evidence.interval))
-            return self.fitted
+            labels = self.annotations.training_labels()
+            if self.refit is None or self.refit.labels != labels:
+                self.refit = self._train(labels)
+                self.problem = ""
+                self._extend_history(self.refit)
+            return self.refit
 
-    def judge(self) -> None:
-        """What the audit allows, and what the model expects it to."""
-        if (fitted := self.fitted) is None:
-            return
-        self.certificate, self.expected = (
-            fitted.certificate(self.annotations, self.precision, self.device),
-            1.0,
+    def _train(self, labels: dict[int, str]) -> Refit:
+        if self.training is None or self.proxy is None:
+            raise InputError("The data is still being read.")
+        self.training.run()
+        model = load(self.training.options.out)
+        rows = self.proxy.rows
+        predictions, novelty = model.run_.assessed(take(self.annotations.X, rows), self._device)
+        return Refit(
+            model=model, labels=labels, rows=rows, predictions=predictions, novel=novelty >= NOVEL
         )
-        if self.annotations.task != "number":
-            threshold = fitted.expected_threshold(self.precision, self.annotations)
-            known = fitted.model.evidence_.error is not None
-            self.expected = fitted.share_from(threshold, self.annotations) * known
 
-    def aim_at(self, precision: Any) -> None:
-        if not isinstance(precision, float) or not 0.5 <= precision < 1:
+    def _extend_history(self, refit: Refit) -> None:
+        evidence = refit.evidence
+        if evidence.error is None or evidence.interval is None:
+            return
+        low, high = evidence.interval
+        if np.isfinite(high):
+            self.history.append(ErrorPoint(len(refit.labels), evidence.error, low, high))
+
+    def update_certificate(self) -> None:
+        """Find what the audit allows, and what the full fit expects it to allow."""
+        refit = self.refit
+        if refit is not None:
+            self.certificate = refit.certificate(self.annotations, self.precision, self._device)
+            self.expected_share = refit.expected_share(self.precision, self.annotations)
+
+    def set_precision(self, precision: float) -> None:
+        """Choose the precision that accepted rows must have."""
+        if not 0.5 <= precision < 1:
             raise InputError("The precision must be at least 50%, and under 100%.")
         self.precision = precision
         self.annotations.store.remember(precision=precision)
-        self.judge()
+        self.update_certificate()
+
+    @property
+    def precision_text(self) -> str:
+        """The chosen precision, such as "95%"."""
+        return f"{100 * self.precision:g}%"
+
+    @property
+    def is_certified(self) -> bool:
+        """Whether the audit supports the chosen precision."""
+        return bool(self.certificate.threshold < np.inf)
+
+    @property
+    def needs_audit(self) -> bool:
+        """Whether finishing now would accept no row, unless the user takes them unchecked."""
+        latest = self.refit or self.proxy_prediction
+        if latest and latest.target and not has_confidence(latest.target, latest.predictions):
+            return False
+        return not self.is_certified

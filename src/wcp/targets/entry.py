@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -12,6 +12,7 @@ from wcp.common import InputError
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.numbers import NumberFormat, decimal_mark, non_numbers
 from wcp.data.parsing.tag_cells import format_tags, separator_in, tag_lists
+from wcp.targets.listing import as_listed
 
 # This checks typed names, and gives each in the spelling that it already has, if it has one.
 Respell = Callable[[Iterable[str]], list[str]]
@@ -25,19 +26,23 @@ class LabelEntry(ABC):
     X : DataFrame
         The rows that are labeled. Their spelling of numbers is taken to be the user's.
     y : Series
-        The labels that the data already has.
+        The labels that the data already has, which show how it parts tags.
     """
 
     # The page offers "one" name to pick, "many" to tick, or a field for a "value".
     widget: ClassVar[str]
 
     def __init__(self, X: pd.DataFrame, y: pd.Series) -> None:
-        self._X = X
-        self._y = y
+        self._separator = separator_in(y)
+        self._number_format = NumberFormat(decimal_mark(X) or ".")
 
     @abstractmethod
     def parse(self, typed: str | list[str], respell: Respell) -> str:
         """Check what was entered, and give the label to store."""
+
+    def check_listing(self, listing: Mapping[str, str], labels: Iterable[str]) -> None:
+        """Raise `InputError` unless the names that the user listed suit the data's `labels`."""
+        as_listed((name for label in labels for name in self.split(label)), listing)
 
     def split(self, label: str) -> list[str]:
         """Give the names of the classes or tags in a label."""
@@ -71,10 +76,6 @@ class TagsEntry(LabelEntry):
 
     widget = "many"
 
-    def __init__(self, X: pd.DataFrame, y: pd.Series) -> None:
-        super().__init__(X, y)
-        self._separator = separator_in(y)
-
     def parse(self, typed: str | list[str], respell: Respell) -> str:
         """Take each name once. None may hold the separator."""
         names = [typed] if isinstance(typed, str) else typed
@@ -102,15 +103,16 @@ class NumberEntry(LabelEntry):
 
     widget = "value"
 
-    def __init__(self, X: pd.DataFrame, y: pd.Series) -> None:
-        super().__init__(X, y)
-        self._format = NumberFormat(decimal_mark(X) or ".")
+    def check_listing(self, listing: Mapping[str, str], labels: Iterable[str]) -> None:
+        """Refuse any names."""
+        if listing:
+            raise InputError("A number has no classes. Leave out --classes.")
 
     def parse(self, typed: str | list[str], respell: Respell) -> str:
         """Read the number, and write it so that it can be read in only one way."""
         text = _single(typed)
         cell = pd.Series([text])
-        value = np.nan if len(non_numbers(cell)) else self._format.read(cell)[0]
+        value = np.nan if len(non_numbers(cell)) else self._number_format.read(cell)[0]
         if not np.isfinite(value):
             raise InputError(f"{text[:50]!r} is no number.")
         # Exactly three decimals might pass for thousands, so they get a fourth.
