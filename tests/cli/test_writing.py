@@ -1,4 +1,4 @@
-"""No file of the user's is lost: not to a slip, a full disk, a kill or another process."""
+"""No file of the user's is lost: not to a typo, a full disk, a kill or another process."""
 
 import errno
 import io
@@ -28,7 +28,9 @@ TRAIN = "train d.csv --steps 2 --no-safeguard --method supervised --overwrite --
 
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory):
-    home, (table, _), (images, truth) = tmp_path_factory.mktemp("home"), pets(12), stripes(4)
+    home = tmp_path_factory.mktemp("home")
+    table, _ = pets(12)
+    images, truth = stripes(4)
     for folder in ("data", "album"):
         (home / folder).mkdir()
     for name in ("d.csv", "data/train.csv", "data/test.csv"):
@@ -38,7 +40,8 @@ def prepared(tmp_path_factory):
         Image.fromarray(image).save(home / f"album/{number}.png")
     WCPClassifier(steps=2, random_state=1).fit(*read(home / "d.csv")).save(home / "run")
     WCPClassifier(steps=2, random_state=1).fit(images, truth).save(home / "photo-run")
-    Predictions(load(home / "photo-run"), home / "album", 1).sort_into(home / "sorted")
+    undecided = Predictions(load(home / "photo-run"), home / "album", min_confidence=1)
+    undecided.sort_into(home / "sorted")
     for name in ("old.csv", "old.html", "old.xlsx", "old.parquet", "old.onnx", "old.onnx.json"):
         (home / name).write_text("the user's")
     return home
@@ -55,37 +58,43 @@ def contents(folder="."):
     return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
 
 
-def strike(patch, count, act):
-    """Calls `act` in place of the `count`th flush or rename. Each write ends in both."""
+def fail_at(patch, count, failure):
+    """Call `failure` in place of the `count`th flush or rename. Each write ends in both."""
     calls = itertools.count(1)
-    for name in ("fsync", "replace"):
-        real = getattr(os, name)
-        patch.setattr(os, name, lambda *a, real=real: act() if next(calls) == count else real(*a))
+
+    def failing(real):
+        return lambda *arguments: failure() if next(calls) == count else real(*arguments)
+
+    patch.setattr(os, "fsync", failing(os.fsync))
+    patch.setattr(os, "replace", failing(os.replace))
 
 
 def full_disk():
     raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
-def once(patch, owner, name):
-    """The work before the writing is done only once."""
-    real, done = getattr(owner, name), []
+def run_only_once(patch, owner, name):
+    """Make a slow function give its first result again, so that only the writing is repeated."""
+    real = getattr(owner, name)
+    results = []
 
     def remembered(*arguments, **options):
-        done[:] = done or [real(*arguments, **options)]
-        return done[0]
+        if not results:
+            results.append(real(*arguments, **options))
+        return results[0]
 
     patch.setattr(owner, name, remembered)
 
 
 def count_writes(monkeypatch, wcp, line):
-    """On a copy, so that the folder stays as it was."""
-    steps, real = [], os.replace
+    """Count the command's writes on a copy, so that the folder stays as it was."""
+    renames = []
+    real = os.replace
     with monkeypatch.context() as patch:
         patch.chdir(shutil.copytree(".", Path.cwd().with_name(f"{Path.cwd().name}-copy")))
-        patch.setattr(os, "replace", lambda *paths: steps.append(real(*paths)))
+        patch.setattr(os, "replace", lambda *paths: renames.append(real(*paths)))
         wcp(*line.split())
-    return len(steps)
+    return len(renames)
 
 
 @pytest.mark.parametrize(
@@ -105,16 +114,17 @@ def test_a_failure_at_any_write_changes_nothing_and_ends_in_a_message(wcp, home,
 
     from wcp.report import fit_report as report
 
-    once(monkeypatch, torch.onnx, "export")
+    run_only_once(monkeypatch, torch.onnx, "export")
     fitted = load("run").run_
-    monkeypatch.setattr("wcp.estimators.base.fit_run", lambda *_: fitted)
+    monkeypatch.setattr("wcp.estimators.base.fit_run", lambda *_, **__: fitted)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, dpi: to.write_text("png"))
-    once(monkeypatch, report, "_survey")
-    before, writes = contents(), count_writes(monkeypatch, wcp, line)
+    run_only_once(monkeypatch, report, "_survey")
+    before = contents()
+    writes = count_writes(monkeypatch, wcp, line)
     assert writes
     for count in range(1, 2 * writes + 1):
         with monkeypatch.context() as patch:
-            strike(patch, count, full_disk)
+            fail_at(patch, count, full_disk)
             assert "No space left" in wcp(*line.split(), code=1).err.splitlines()[-1]
         assert contents() == before
 
@@ -122,7 +132,7 @@ def test_a_failure_at_any_write_changes_nothing_and_ends_in_a_message(wcp, home,
 @pytest.mark.parametrize("count", [1, 2])
 def test_a_failure_at_a_checkpoint_leaves_the_old_run(wcp, home, monkeypatch, count):
     before = contents()
-    strike(monkeypatch, count, full_disk)
+    fail_at(monkeypatch, count, full_disk)
     assert "checkpoint-" in wcp(*TRAIN.split(), "run", "--checkpoint-every", 0, code=1).err
     assert contents() == before
 
@@ -136,29 +146,31 @@ def test_a_failure_at_any_write_of_a_sort_leaves_whole_photos_and_no_false_label
         shutil.rmtree("sorted")
         shutil.copytree(prepared / "sorted", "sorted")
         with monkeypatch.context() as patch:
-            strike(patch, count, full_disk)
+            fail_at(patch, count, full_disk)
             assert "No space left" in wcp(*line.split(), code=1).err
         assert {path.read_bytes() for path in Path("sorted").glob("*/*")} == originals
         assert read("sorted")[1].count() == 0
         wcp(*line.split())
-        assert (
-            len(list(Path("sorted").glob("[01]/*"))) == len(list(Path("sorted").glob("*/*"))) == 4
-        )
+        folders = [path.parent.name for path in Path("sorted").glob("*/*")]
+        assert len(folders) == 4
+        assert set(folders) <= {"0", "1"}
 
 
 def test_a_kill_at_any_write_leaves_the_old_run(home, monkeypatch):
-    X, new = read("d.csv")[0], load("photo-run")
+    X, _ = read("d.csv")
+    new = load("photo-run")
     new.run_.sheet_labels = {"r0123456789abcdef": "down"}
     before = load("run").predict_proba(X)
     for count in range(1, 7):
         shutil.copytree("run", f"run{count}")
 
         def kill(count=count):
-            shutil.copytree(f"run{count}", f"killed{count}")  # as it lies before any clearing up
+            # The copy is the folder as it lies before any clearing up.
+            shutil.copytree(f"run{count}", f"killed{count}")
             raise KeyboardInterrupt
 
         with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
-            strike(patch, count, kill)
+            fail_at(patch, count, kill)
             new.save(f"run{count}", overwrite=True)
         assert np.array_equal(load(f"killed{count}").predict_proba(X), before)
         new.save(f"killed{count}", overwrite=True)
@@ -193,7 +205,8 @@ def test_no_input_is_an_output(wcp, home, line, cause):
 
 
 def test_nor_from_python(home):
-    model, before = load("run"), contents()
+    model = load("run")
+    before = contents()
     for path in ("d.csv", "new/../run/model.safetensors"):
         for write in (model.export, lambda path: model.report(path, *read("d.csv"))):
             with pytest.raises(InputError, match="Name another"):
@@ -225,7 +238,8 @@ def test_a_replaced_file_keeps_its_permissions_and_its_link(wcp, home):
     Path("old.csv").chmod(0o640)
     Path("link.csv").symlink_to("old.csv")
     wcp("predict", "run", "d.csv", "--out", "link.csv", "--overwrite")
-    assert (Path("link.csv").is_symlink(), Path("old.csv").stat().st_mode & 0o777) == (True, 0o640)
+    assert Path("link.csv").is_symlink()
+    assert Path("old.csv").stat().st_mode & 0o777 == 0o640
     assert len(pd.read_csv("old.csv")) == 12
 
 
@@ -238,7 +252,8 @@ def test_a_damaged_cache_costs_only_time(tmp_path, monkeypatch):
         return before
 
     monkeypatch.setenv("WCP_CACHE", str(tmp_path))
-    (path := tmp_path / "embeddings.sqlite").write_text("damaged" * 100)
+    path = tmp_path / "embeddings.sqlite"
+    path.write_text("damaged" * 100)
     assert [found_after_adding() for _ in range(3)] == [[], [], [b"key"]]
     with sqlite3.connect(path) as database:
         database.execute("UPDATE checked_vectors SET vector = zeroblob(8)")

@@ -22,7 +22,8 @@ pytestmark = pytest.mark.skipif(not FOLDER.is_dir(), reason="needs ../shared/dat
 def test_reads_as_its_readme_says(name, target, rows, numbers, categories):
     X, y = wcp.read(FOLDER / name)
     kinds = [column.kind for column in fit_modality(Request(X)).columns]
-    assert (y.name, len(X)) == (target, rows)
+    assert y.name == target
+    assert len(X) == rows
     assert sorted(kinds) == ["category"] * categories + ["number"] * numbers
 
 

@@ -24,9 +24,10 @@ def changed(path, suffix=None, changes=CHANGES):
 
 @pytest.fixture
 def workbook(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "pets.xlsx") as annotations:
-        annotations.add_worksheet("Notes").write("A1", "keep me")
-        sheet, bold = annotations.add_worksheet("Pets"), annotations.add_format({"bold": True})
+    with xlsxwriter.Workbook(tmp_path / "pets.xlsx") as book:
+        book.add_worksheet("Notes").write("A1", "keep me")
+        sheet = book.add_worksheet("Pets")
+        bold = book.add_format({"bold": True})
         sheet.write("B2", "Pets of 2024", bold)
         sheet.write_row("B4", ["tag", "kg", "kind", "pounds"])
         for row, cells in enumerate(ROWS, 4):
@@ -34,7 +35,7 @@ def workbook(tmp_path):
             sheet.write_formula(row, 4, f"=C{row + 1}*2", None, 2 * cells[1])
         sheet.write_blank("D6", None, bold)
         sheet.write_row("B15", ["Total", "=SUM(C5:C13)"])
-        chart = annotations.add_chart({"type": "line"})
+        chart = book.add_chart({"type": "line"})
         chart.add_series({"values": "=Pets!$C$5:$C$13"})
         sheet.insert_chart("H2", chart)
     return tmp_path / "pets.xlsx"
@@ -42,13 +43,14 @@ def workbook(tmp_path):
 
 def test_a_workbook_keeps_its_sheets_formulas_styles_and_charts(workbook):
     out = changed(workbook)
-    annotations = openpyxl.load_workbook(out)
-    sheet = annotations["Pets"]
+    book = openpyxl.load_workbook(out)
+    sheet = book["Pets"]
     assert [cell.value for cell in sheet["D"][4:13]] == KINDS
-    assert (sheet["D6"].data_type, sheet["D6"].font.bold) == ("s", True)  # text, and no formula
+    assert sheet["D6"].data_type == "s"  # It is text, and no formula.
+    assert sheet["D6"].font.bold
     assert (sheet["F4"].value, sheet["F13"].value) == ("odds", 0.25)
     assert (sheet["B2"].value, sheet["C15"].value) == ("Pets of 2024", "=SUM(C5:C13)")
-    assert annotations["Notes"]["A1"].value == "keep me"
+    assert book["Notes"]["A1"].value == "keep me"
     assert open_table(out).table.pounds.tolist() == [3 * n for n in range(9)]
     with zipfile.ZipFile(workbook) as before, zipfile.ZipFile(out) as after:
         differing = {name for name in before.namelist() if before.read(name) != after.read(name)}

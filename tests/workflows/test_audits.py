@@ -13,13 +13,14 @@ NAMES = np.array(["ash", "elm", "oak", "yew", None])
 
 @pytest.fixture(scope="module")
 def trees(tmp_path_factory):
-    """Four kinds, of which yews are few and have no label."""
-    folder, (X, y, truth) = tmp_path_factory.mktemp("trees"), blobs(800, classes=4, labels=10)
-    table = pd.DataFrame(X.round(3), columns=list("abcd")).assign(
-        kind=NAMES[np.where(y == 3, -1, y)]
-    )
+    """Give a run, its data and the truth. Of the four kinds, yews are few and have no label."""
+    folder = tmp_path_factory.mktemp("trees")
+    X, y, truth = blobs(800, classes=4, labels=10)
+    table = pd.DataFrame(X.round(3), columns=list("abcd"))
+    table["kind"] = NAMES[np.where(y == 3, -1, y)]
     kept = (truth < 3) | (np.arange(800) % 64 == 3)
-    table, truth = table[kept].reset_index(drop=True), NAMES[truth[kept]]
+    table = table[kept].reset_index(drop=True)
+    truth = NAMES[truth[kept]]
     table.to_csv(folder / "trees.csv", index=False)
     model = WCPClassifier(steps=60, random_state=0).fit(table[list("abcd")], table.kind)
     model.save(folder / "run")
@@ -27,9 +28,9 @@ def trees(tmp_path_factory):
     return folder / "run", folder / "trees.csv", table.assign(kind=truth)
 
 
-def answered(sheet, truth, leave=()):
+def fill_in(sheet, truth, skip=()):
     rows = pd.read_csv(sheet).drop(columns="kind").merge(truth, how="left")
-    rows.loc[list(leave), "kind"] = None
+    rows.loc[list(skip), "kind"] = None
     rows[pd.read_csv(sheet).columns].sort_values("a").to_csv(sheet, index=False)
     return rows
 
@@ -37,17 +38,17 @@ def answered(sheet, truth, leave=()):
 def test_an_audit_is_told_its_shortfall_goes_on_and_then_lets_rows_be_accepted(wcp, trees):
     run, data, truth = trees
     wcp("audit", run, data, "--count", 20, "--out", "one.csv")
-    first = answered("one.csv", truth)
+    first = fill_in("one.csv", truth)
     assert "wcp_guess" not in first
-    promise = "--precision", 0.9, "--out", "out.csv"
+    promise = ["--precision", 0.9, "--out", "out.csv"]
     assert "more. `wcp audit" in wcp("predict", run, data, "one.csv", *promise, code=1).err
     assert not Path("out.csv").exists()
 
     wcp("audit", run, data, "one.csv", "--count", 110, "--out", "two.csv")
-    assert answered("two.csv", truth, leave=range(100, 110)).merge(first, on="wcp_row").empty
-    said = wcp("predict", run, data, "one.csv", "two.csv", "one.csv", *promise).out
-    assert "At least 90% of them are right" in said
-    assert "audit of 120 rows" in said
+    assert fill_in("two.csv", truth, skip=range(100, 110)).merge(first, on="wcp_row").empty
+    output = wcp("predict", run, data, "one.csv", "two.csv", "one.csv", *promise).out
+    assert "At least 90% of them are right" in output
+    assert "audit of 120 rows" in output
     out = pd.read_csv("out.csv")
     accepted = out.prediction.notna()
     assert accepted.mean() > 0.7
@@ -59,25 +60,29 @@ def test_an_audit_is_told_its_shortfall_goes_on_and_then_lets_rows_be_accepted(w
 def test_skipping_rows_buys_no_promise(wcp, trees):
     run, data, truth = trees
     wcp("audit", run, data, "--out", "audit.csv")
-    answered("audit.csv", truth, leave=range(0, 58, 2))
-    said = wcp("predict", run, data, "audit.csv", "--precision", 0.9, "--out", "o.csv", code=1).err
-    assert "29 audited rows were skipped" in said
+    fill_in("audit.csv", truth, skip=range(0, 58, 2))
+    output = wcp(
+        "predict", run, data, "audit.csv", "--precision", 0.9, "--out", "o.csv", code=1
+    ).err
+    assert "29 audited rows were skipped" in output
 
 
 def test_suggested_rows_are_no_audit(wcp, trees):
     run, data, truth = trees
     wcp("suggest", run, data, "--count", 60, "--out", "next.csv")
-    answered("next.csv", truth)
-    said = wcp("predict", run, data, "next.csv", "--precision", 0.9, "--out", "o.csv", code=1).err
-    assert "drawn at random" in said
+    fill_in("next.csv", truth)
+    output = wcp("predict", run, data, "next.csv", "--precision", 0.9, "--out", "o.csv", code=1).err
+    assert "drawn at random" in output
 
 
-def test_novel_rows_are_guessed_unless_there_is_a_threshold_and_are_shown_as_a_group(wcp, trees):
+def test_novel_rows_are_predicted_unless_there_is_a_threshold_and_are_shown_as_a_group(wcp, trees):
     run, data, _ = trees
     for out, threshold in (("all.csv", 0), ("sure.csv", 0.01)):
         wcp("predict", run, data, "--min-confidence", threshold, "--out", out)
-    every, sure = pd.read_csv("all.csv"), pd.read_csv("sure.csv")
+    every = pd.read_csv("all.csv")
+    sure = pd.read_csv("sure.csv")
     assert every.prediction.notna().all()
+    assert sure.wcp_novel.any()
     assert sure.prediction.isna().equals(sure.wcp_novel)
     assert "Group 1" in (run.parent / "report.html").read_text("utf-8")
 
@@ -86,10 +91,10 @@ def test_evaluate_ranks_learners_columns_and_the_rare_class(wcp, trees):
     run, _, truth = trees
     known = truth[truth.kind != "yew"]
     known[(known.kind != "elm") | (known.index < 90)].to_csv("test.csv", index=False)
-    scores = json.loads(wcp("evaluate", run, "test.csv", "--json").out)
-    assert scores["roc_auc"] > 0.99
-    assert [bool(item["thresholds"]) for item in scores["classes"]] == [False, True, False]
-    assert {"network", "forest", "labels_only"} <= {item["learner"] for item in scores["learners"]}
-    assert scores["columns"][0]["column"] in "ac"
-    assert "d" not in [item["column"] for item in scores["columns"][:2]]
+    metrics = json.loads(wcp("evaluate", run, "test.csv", "--json").out)
+    assert metrics["roc_auc"] > 0.99
+    assert [bool(item["thresholds"]) for item in metrics["classes"]] == [False, True, False]
+    assert {"network", "forest", "labels_only"} <= {item["learner"] for item in metrics["learners"]}
+    assert metrics["columns"][0]["column"] in ("a", "c")
+    assert "d" not in [item["column"] for item in metrics["columns"][:2]]
     assert "held out error" in wcp("evaluate", run, "test.csv").out

@@ -36,7 +36,7 @@ def photo_model():
 
 @pytest.fixture
 def album():
-    """Two labeled photos, and six loose ones."""
+    """Make a folder with two labeled photos and six loose ones."""
     for number, image in enumerate(stripes(8)[0]):
         folder = Path("album", ("across", "down")[number] if number < 2 else "")
         folder.mkdir(parents=True, exist_ok=True)
@@ -44,12 +44,12 @@ def album():
     return Path("album")
 
 
-def gathered(*paths, target=None):
+def merged(*paths, target=None):
     return merge_sources(open_sources(paths, "train"), target)
 
 
-def entered(data):
-    """The labels that were not given, by row."""
+def annotations_in(data):
+    """Give the labels that the data itself did not have, by row, each with its origin."""
     rows = data.origins.notna() & (data.origins != "given")
     return {row: (data.y[row], data.origins[row]) for row in data.y.index[rows]}
 
@@ -59,7 +59,7 @@ def edit(path, change):
 
 
 def corrected(table):
-    table.loc[0, "prediction"] = table.loc[10, "prediction"] = "fox"
+    table.loc[[0, 10], "prediction"] = "fox"
     table.loc[11, "label"] = "cat"
     return table
 
@@ -70,14 +70,16 @@ CORRECTIONS = {0: ("fox", "corrected"), 10: ("fox", "corrected"), 11: ("cat", "c
 @pytest.mark.parametrize(
     "paths", [["p.csv"], ["d.csv", "p.csv"], ["p.csv", "d.csv"], ["p.csv"] * 2]
 )
-def test_corrections_are_labels_and_guesses_are_not(model, paths):
+def test_corrections_are_labels_and_predictions_are_not(model, paths):
     TABLE.to_csv("d.csv", index=False)
     Predictions(model, "d.csv").write("p.csv", probabilities=True)
     edit("p.csv", corrected)
     for target in (None, "prediction"):
-        data = gathered(*paths, target=target)
-        assert (list(data.X), len(data.X)) == (["id", "weight", "sound", "born"], 40)
-        assert (entered(data), data.y.count()) == (CORRECTIONS, 8)
+        data = merged(*paths, target=target)
+        assert list(data.X) == ["id", "weight", "sound", "born"]
+        assert len(data.X) == 40
+        assert annotations_in(data) == CORRECTIONS
+        assert data.y.count() == 8
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".parquet", ".jsonl"])
@@ -89,9 +91,9 @@ def test_predicting_again_doubles_no_column_and_keeps_corrections(model, suffix)
     (again,) = open_sources(f"q{suffix}", "test")
     own = ["given_confidence", "prediction", "confidence", "wcp_novel", "wcp_check"]
     assert list(again.file.table) == [*TABLE, *own]
-    assert entered(gathered("d.csv", f"q{suffix}")) == CORRECTIONS
+    assert annotations_in(merged("d.csv", f"q{suffix}")) == CORRECTIONS
     Predictions(model, "p.csv").fill(f"filled{suffix}")
-    assert entered(gathered(f"filled{suffix}")) == CORRECTIONS
+    assert annotations_in(merged(f"filled{suffix}")) == CORRECTIONS
 
 
 def test_predictions_under_a_tidied_header_are_still_known(model):
@@ -99,8 +101,9 @@ def test_predictions_under_a_tidied_header_are_still_known(model):
     Predictions(model, "d.csv").write("p.csv", probabilities=True)
     edit("p.csv", lambda table: corrected(table).iloc[:, ::-1])
     edit("p.csv", lambda table: table.rename(columns=lambda name: name.title().replace("_", " ")))
-    for data in (gathered("p.csv"), gathered("d.csv", "p.csv")):
-        assert (data.X.shape, entered(data)) == ((40, 4), CORRECTIONS)
+    for data in (merged("p.csv"), merged("d.csv", "p.csv")):
+        assert data.X.shape == (40, 4)
+        assert annotations_in(data) == CORRECTIONS
 
 
 def test_predictions_for_other_rows_are_more_data(model):
@@ -108,32 +111,27 @@ def test_predictions_for_other_rows_are_more_data(model):
     TABLE[20:].drop(columns="label").to_csv("new.csv", index=False)
     Predictions(model, "new.csv").write("p.csv")
     edit("p.csv", lambda table: table.assign(prediction=["fox", *table.prediction[1:]]))
-    data = gathered("d.csv", "p.csv")
-    assert (len(data.X), entered(data)) == (40, {20: ("fox", "corrected")})
+    data = merged("d.csv", "p.csv")
+    assert len(data.X) == 40
+    assert annotations_in(data) == {20: ("fox", "corrected")}
 
 
 def test_predictions_without_a_check_give_no_features_either(model, caplog):
     TABLE.to_csv("d.csv", index=False)
     Predictions(model, "d.csv").write("p.csv", probabilities=True)
     edit("p.csv", lambda table: corrected(table).drop(columns="wcp_check"))
-    data = gathered("d.csv", "p.csv")
-    assert (len(data.X), data.y.count(), "do not show" in caplog.text) == (40, 7, True)
+    data = merged("d.csv", "p.csv")
+    assert len(data.X) == 40
+    assert data.y.count() == 7
+    assert "do not show" in caplog.text
     Predictions(model, "d.csv").fill("filled.csv", probabilities=True)
     for path in ("p.csv", "filled.csv"):
         again = WCPClassifier(steps=2, safeguard=False).fit(*read(path))
-        assert [column.name for column in again.run_.modality.columns] == [
-            "weight",
-            "sound",
-            "born",
-        ]
+        used = [column.name for column in again.run_.modality.columns]
+        assert used == ["weight", "sound", "born"]
     Predictions(model, "p.csv").write("q.csv")
-    assert list(pd.read_csv("q.csv")) == [
-        *TABLE,
-        "prediction",
-        "confidence",
-        "wcp_novel",
-        "wcp_check",
-    ]
+    own = ["prediction", "confidence", "wcp_novel", "wcp_check"]
+    assert list(pd.read_csv("q.csv")) == [*TABLE, *own]
 
 
 def test_no_output_is_a_shard(model):
@@ -142,13 +140,13 @@ def test_no_output_is_a_shard(model):
         rows.to_csv(f"data/{name}.csv", index=False)
     Predictions(model, "data").write("data/test_predictions.csv")
     Predictions(model, "data/test.csv").fill("data/test_filled.csv")
-    write_suggestions(model, "data", "data/train_next.csv", 2)
+    write_suggestions(model, "data", "data/train_next.csv", count=2)
     assert [len(read("data", split=split)[0]) for split in ("train", "test")] == [40, 40]
 
 
-def answer_sheet(model, table):
+def fill_in_sheet(model, table):
     table.to_csv("d.csv", index=False)
-    write_suggestions(model, "d.csv", "next.csv", 5)
+    write_suggestions(model, "d.csv", "next.csv", count=5)
     edit("next.csv", lambda sheet: sheet.assign(label="fox"))
     return sorted(pd.read_csv("next.csv").weight)
 
@@ -162,22 +160,22 @@ CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_answers_follow_the_identifier(model, change):
-    asked = answer_sheet(model, TABLE)
+def test_annotations_follow_the_identifier(model, change):
+    asked = fill_in_sheet(model, TABLE)
     edit("d.csv", CHANGES[change])
-    data = gathered("d.csv", "next.csv")
+    data = merged("d.csv", "next.csv")
     assert sorted(data.X.weight[data.origins == "suggested"].astype(float)) == asked
 
 
-def test_with_no_identifier_answers_survive_a_new_column(model):
-    asked = answer_sheet(model, TABLE.drop(columns="id"))
+def test_with_no_identifier_annotations_survive_a_new_column(model):
+    asked = fill_in_sheet(model, TABLE.drop(columns="id"))
     edit("d.csv", CHANGES["a new column"])
-    data = gathered("d.csv", "next.csv")
+    data = merged("d.csv", "next.csv")
     assert sorted(data.X.weight[data.y == "fox"].astype(float)) == asked
 
 
-def test_kept_answers_follow_the_identifier_but_not_into_another_table(model, monkeypatch):
-    answer_sheet(model, TABLE)
+def test_stored_annotations_follow_the_identifier_but_not_into_another_table(model, monkeypatch):
+    fill_in_sheet(model, TABLE)
     entries = read_with(open_sources(["d.csv", "next.csv"], "train"), [], None).entries
     monkeypatch.setattr(model.run_, "stored", entries)
     edit("d.csv", CHANGES["an edited column"])
@@ -185,7 +183,7 @@ def test_kept_answers_follow_the_identifier_but_not_into_another_table(model, mo
     pets(40, seed=1)[0].to_csv("other.csv", index=False)
     assert "fox" not in set(Predictions(model, "other.csv").fill("other-filled.csv"))
     with pytest.raises(InputError, match="not in the data"):
-        gathered("other.csv", "next.csv")
+        merged("other.csv", "next.csv")
 
 
 def test_a_sheet_of_the_first_release_still_finds_its_row():
@@ -201,20 +199,23 @@ def test_paths_resolve_wherever_the_file_was_written(photo_model, album):
     Predictions(photo_model, album / "t.csv").fill("far/filled.csv")
     for path, rows in {"far/away/p.csv": 8, "again.csv": 8, "far/filled.csv": 2}.items():
         X, _ = read(path)
-        assert (X.shape, all(Path(cell).is_file() for cell in X.iloc[:, 0])) == ((rows, 1), True)
-    write_suggestions(photo_model, album, "far/next.csv", 2)
+        assert X.shape == (rows, 1)
+        assert all(Path(cell).is_file() for cell in X.iloc[:, 0])
+    write_suggestions(photo_model, album, "far/next.csv", count=2)
     assert Predictions(photo_model, "far/next.csv").confidence.count() == 2
     edit("again.csv", lambda table: table.assign(prediction=["zigzag", *table.prediction[1:]]))
-    data = gathered(album, "again.csv")
-    assert (len(data.X), entered(data)) == (8, {0: ("zigzag", "corrected")})
+    data = merged(album, "again.csv")
+    assert len(data.X) == 8
+    assert annotations_in(data) == {0: ("zigzag", "corrected")}
 
 
 def test_predictions_for_stored_images_label_the_data_that_holds_them(photo_model):
     shard = write_shards(Path("shards")) / "test-00000-of-00001.parquet"
     Predictions(photo_model, shard).write("p.csv")
     edit("p.csv", lambda table: table.assign(prediction=["zigzag", *table.prediction[1:]]))
-    data = gathered(shard, "p.csv")
-    assert (len(data.X), entered(data)) == (60, {0: ("zigzag", "corrected")})
+    data = merged(shard, "p.csv")
+    assert len(data.X) == 60
+    assert annotations_in(data) == {0: ("zigzag", "corrected")}
     with pytest.raises(InputError, match="lacks its images"):
         read("p.csv")
 
@@ -232,9 +233,9 @@ def test_a_corrected_sorted_folder_gives_labels_and_is_not_undone(photo_model, a
         Path("sorted", folder).mkdir(exist_ok=True)
         next(Path("sorted").glob(f"*/{name}.png")).rename(f"sorted/{folder}/{name}.png")
     expected = {"0": "down", "1": "down", "2": "zigzag"}
-    for least in (1, 0):
+    for min_confidence in (1, 0):
         assert labels_by_photo(album, "sorted") == labels_by_photo("sorted", album) == expected
-        Predictions(photo_model, album, least).sort_into("sorted", overwrite=True)
+        Predictions(photo_model, album, min_confidence).sort_into("sorted", overwrite=True)
         assert len(list(Path("sorted").glob("*/*"))) == 8
     assert Path("sorted/unlabeled/3.png").exists()
     shutil.move("sorted", album)
@@ -274,9 +275,14 @@ def test_class_names_survive_folders_on_any_system():
 
 
 def test_sorting_again_reads_each_photo_a_fixed_number_of_times(photo_model, album, monkeypatch):
-    predictions, read_files = Predictions(photo_model, album), []
+    predictions = Predictions(photo_model, album)
     predictions.sort_into("sorted")
-    digest = lambda path: read_files.append(path) or path.read_bytes()[-24:]  # noqa: E731
+    read_files = []
+
+    def digest(path):
+        read_files.append(path)
+        return path.read_bytes()[-24:]
+
     monkeypatch.setattr("wcp.data.formats.class_folders.digest", digest)
     predictions.sort_into("sorted")
     assert len(read_files) == 16

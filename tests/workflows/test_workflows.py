@@ -1,10 +1,13 @@
 """What the command does with files, done from Python."""
 
+import pickle
+
 import pandas as pd
 import pytest
 from helpers import pets
 
 import wcp
+from wcp.workflows.train import TrainOptions, train
 
 
 def quick(**parameters):
@@ -13,11 +16,12 @@ def quick(**parameters):
 
 def test_a_round_of_suggesting_training_and_filling(pets_csv, tmp_path):
     _, truth = pets()
-    sheet, page = wcp.write_suggestions(
-        quick(ignore="born, sound"), pets_csv, tmp_path / "next.csv", 4
-    )
+    unfitted = quick(ignore="born, sound")
+    sheet, page = wcp.write_suggestions(unfitted, pets_csv, tmp_path / "next.csv", count=4)
     rows = sheet.id.astype(int) - 100
-    assert (page, len(rows), rows.min() >= 6) == (None, 4, True)
+    assert page is None
+    assert len(rows) == 4
+    assert rows.min() >= 6  # The first six rows have a label.
     sheet.assign(label=truth[rows]).to_csv(tmp_path / "next.csv", index=False)
     model = quick().fit(*wcp.read([pets_csv, tmp_path / "next.csv"]))
     assert model.n_unlabeled_ == 110
@@ -29,13 +33,27 @@ def test_a_round_of_suggesting_training_and_filling(pets_csv, tmp_path):
     assert sure.fill(tmp_path / "sure.csv").dropna().to_dict() == {row: truth[row] for row in rows}
 
 
+def test_training_prints_nothing_and_can_cross_to_another_process(pets_csv, tmp_path, capsys):
+    options = TrainOptions(
+        data=[pets_csv], out=tmp_path / "run", test=tmp_path / "truth.csv", steps=5
+    )
+    result = train(pickle.loads(pickle.dumps(options)))
+    result = pickle.loads(pickle.dumps(result))
+    assert capsys.readouterr().out == ""
+    assert result.steps == 5
+    assert result.test_metrics["rows"] == 120
+    assert result.evidence.verdict() == wcp.load(tmp_path / "run").evidence_.verdict()
+    with pytest.raises(wcp.InputError, match="already holds"):
+        train(options)
+
+
 def test_no_file_is_replaced_unasked(pets_csv, tmp_path):
     model = quick().fit(*wcp.read(pets_csv))
     predictions = wcp.Predictions(model, pets_csv)
     for write in (
         predictions.write,
         predictions.fill,
-        lambda out, **how: wcp.write_suggestions(model, pets_csv, out, **how),
+        lambda out, **options: wcp.write_suggestions(model, pets_csv, out, **options),
     ):
         with pytest.raises(wcp.InputError, match="already exists"):
             write(tmp_path / "truth.csv")

@@ -28,14 +28,16 @@ def audit(
     """Draw random rows to check. With their labels, predict --precision makes a promise."""
     require_finished(run)
     require_present(*data)
-    require_free(out, overwrite, [run, *data])
+    require_free(out, overwrite, inputs=[run, *data])
     from wcp import load, write_audit
 
     estimator = load(run, model).set_params(device=device)
-    rows, page = write_audit(estimator, data, out, count, overwrite, encoding, sheet)
-    then = f"`wcp predict RUN DATA {out} --precision 0.95`"
+    table, page = write_audit(
+        estimator, data, out, count, overwrite=overwrite, encoding=encoding, sheet=sheet
+    )
     print_line(
-        f"Wrote {len(rows)} rows to {out}. Fill in {rows.columns[0]!r} in order, then {then}."
+        f"Wrote {len(table)} rows to {out}. Fill in {table.columns[0]!r} in order, "
+        f"then `wcp predict RUN DATA {out} --precision 0.95`."
     )
     if page:
         print_line(f"Or label them by their thumbnails in {page}.")

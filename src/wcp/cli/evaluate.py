@@ -1,6 +1,8 @@
 """wcp evaluate"""
 
 import json
+from collections.abc import Callable
+from typing import Any
 
 from typer import Option
 
@@ -8,7 +10,12 @@ from wcp.cli.terminal import Data, Device, Encoding, Model, Run, Sheet, Target, 
 from wcp.storage.guards import require_present
 from wcp.storage.run_files import require_finished
 
-_FORMATS, _MOST_COLUMNS = {"rows": ",", "threshold": ".4g", "held_out_error": ""}, 10
+# Every other figure is a percentage.
+_FORMATS = {"rows": ",", "threshold": ".4g", "held_out_error": ""}
+# This is wide enough for the longest heading.
+_CELL_WIDTH = 15
+# Only so many of the data's columns are listed, the most important first.
+_MOST_COLUMNS = 10
 
 
 def evaluate(
@@ -27,36 +34,51 @@ def evaluate(
     require_finished(run)
     require_present(data)
     from wcp import load
-    from wcp.sources.merging import merge_sources
-    from wcp.sources.opening import open_sources
-    from wcp.targets.metrics import summary
+    from wcp.workflows.evaluate import evaluate_file
 
     estimator = load(run, model).set_params(device=device)
-    sources = open_sources(data, "test", encoding, sheet)
-    tested = merge_sources(sources, target or estimator.run_.target.column, estimator.unlabeled)
-    scores = estimator.evaluate(tested.X, tested.y)
+    metrics = evaluate_file(estimator, data, target=target, encoding=encoding, sheet=sheet)
     if as_json:
-        print_line(json.dumps(scores))
+        print_line(json.dumps(metrics))
+    else:
+        _print_metrics(metrics, format_error=estimator.evidence_.spelled)
+
+
+def _print_metrics(metrics: dict[str, Any], format_error: Callable[..., str]) -> None:
+    from wcp.targets.metrics import summary
+
+    error = format_error(metrics["error"], decimals=2)
+    skipped = f" ({metrics['rows_skipped']:,} skipped)" if metrics["rows_skipped"] else ""
+    print_line(f"Error: {error} on {metrics['rows']:,} rows{skipped}.")
+    print_line(summary(metrics))
+
+    classes = metrics.get("classes", [])
+    _print_table(classes, name="class", figures=["rows", "recall", "precision"])
+    for item in classes:
+        rows = [threshold | {"class": item["class"]} for threshold in item["thresholds"]]
+        _print_table(rows, name="class", figures=["threshold", "flagged", "recall", "precision"])
+    learners = [
+        learner | {"held_out_error": format_error(learner["held_out_error"])}
+        for learner in metrics["learners"]
+    ]
+    _print_table(learners, name="learner", figures=["held_out_error", "share"])
+    _print_table(metrics["columns"][:_MOST_COLUMNS], name="column", figures=["changed"])
+
+
+def _print_table(rows: list[dict[str, Any]], name: str, figures: list[str]) -> None:
+    """Print the `figures` of each row, and then its `name`."""
+    if not rows:
         return
-    skipped = f" ({scores['rows_skipped']:,} skipped)" if scores["rows_skipped"] else ""
-    error = estimator.evidence_.spelled(scores["error"], 2)
-    print_line(f"Error: {error} on {scores['rows']:,} rows{skipped}.")
-    print_line(summary(scores))
-    _table(scores.get("classes", []), "class", "rows", "recall", "precision")
-    for item in scores.get("classes", []):
-        cuts = [cut | {"class": item["class"]} for cut in item["thresholds"]]
-        _table(cuts, "class", "threshold", "flagged", "recall", "precision")
-    for item in scores["learners"]:
-        item["held_out_error"] = estimator.evidence_.spelled(item["held_out_error"])
-    _table(scores["learners"], "learner", "held_out_error", "share")
-    _table(scores["columns"][:_MOST_COLUMNS], "column", "changed")
-
-
-def _table(rows: list[dict], name: str, *figures: str) -> None:
-    """The user's text comes last, where its width cannot disturb the others."""
-    if rows:
-        print_line()
-        print_line("".join(f"{figure.replace('_', ' '):>15}" for figure in figures) + f"  {name}")
+    print_line()
+    _print_row([figure.replace("_", " ") for figure in figures], name)
     for row in rows:
-        cells = ("-" if row[f] is None else format(row[f], _FORMATS.get(f, ".1%")) for f in figures)
-        print_line("".join(f"{cell:>15}" for cell in cells) + f"  {row[name]}")
+        _print_row([_format_figure(figure, row[figure]) for figure in figures], row[name])
+
+
+def _print_row(cells: list[str], name: str) -> None:
+    # The user's text comes last, where its width cannot disturb the other columns.
+    print_line("".join(cell.rjust(_CELL_WIDTH) for cell in cells) + f"  {name}")
+
+
+def _format_figure(figure: str, value: Any) -> str:
+    return "-" if value is None else format(value, _FORMATS.get(figure, ".1%"))

@@ -22,7 +22,8 @@ def export(
     from wcp.run.export import companion_files
 
     estimator = load(run, model)
-    for path in (out, *companion_files(out)):
-        require_free(path, overwrite, code_files(estimator.encoder, model))
+    companions = companion_files(out)
+    for path in (out, *companions):
+        require_free(path, overwrite, inputs=code_files(estimator.encoder, model))
     estimator.export(out)
-    print_line(f"Wrote {out}. Its inputs and classes are in {companion_files(out)[0]}.")
+    print_line(f"Wrote {out}. Its inputs and classes are in {companions[0]}.")

@@ -1,6 +1,8 @@
 """wcp predict"""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from typer import Argument, Option
 
@@ -8,6 +10,9 @@ from wcp.cli.terminal import Data, Device, Encoding, Model, Overwrite, Run, Shee
 from wcp.common import InputError
 from wcp.storage.guards import require_free, require_outside, require_present
 from wcp.storage.run_files import require_finished
+
+if TYPE_CHECKING:
+    from wcp.workflows.predict_files import PredictOptions, PredictResult
 
 
 def predict(
@@ -35,57 +40,68 @@ def predict(
     if out is None and sort_into is None:
         raise InputError("Say where the predictions go, with --out or --sort-into.")
     if out is not None:
-        require_free(out, overwrite, [data, *sheets])
+        require_free(out, overwrite, inputs=[data, *sheets])
     require_finished(run)
     require_present(data, *sheets)
     if sort_into is not None:
         require_outside(sort_into, data)
-    from wcp import Predictions, load, stream_predictions
-    from wcp.data.formats.chunks import comes_in_pieces
-    from wcp.training import ranks
+    from wcp import load
+    from wcp.workflows.predict_files import PredictOptions, predict_files
 
     estimator = load(run, model).set_params(device=device)
-    with ranks.joined(), ranks.in_step():
-        ranks.agreed(0)  # every rank has made its checks before the first one writes
-        leader = ranks.writes()
-        if out and not (fill or sort_into or precision) and comes_in_pieces(data, out):
-            choices = min_confidence, probabilities, overwrite, encoding
-            counts = stream_predictions(estimator, data, out, *choices)
-            if leader:
-                told = (
-                    "Wrote {rows:,} rows to {out}; {blank:,} are left blank, and {novel:,} novel."
-                )
-                print_line(told.format(out=out, **counts))
-            return
-        predictions = Predictions(
-            estimator, data, min_confidence, sheets, encoding, sheet, precision
-        )
-    if not leader:
+    options = PredictOptions(
+        data=data,
+        sheets=sheets,
+        out=out,
+        probabilities=probabilities,
+        fill=fill,
+        min_confidence=min_confidence,
+        precision=precision,
+        sort_into=sort_into,
+        overwrite=overwrite,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    result = predict_files(estimator, options)
+    if result is None:
         return
     if precision is not None:
-        found, share = predictions.certificate, predictions.guesses.notna().mean()
-        promise = f"At least {100 * precision:g}% of them are right"
-        if predictions.margin is None:
-            print_line(
-                f"Accepted {share:.1%} of the rows, from a confidence of {found.threshold:.4f}."
-            )
-        else:
-            margin = estimator.evidence_.spelled(predictions.margin)
-            promise += f" to within {margin}"
-        print_line(f"{promise}, at 90% confidence, by an audit of {found.rows:,} rows.")
-    if novel := int(predictions.novel.sum()):
-        print_line(f"{novel:,} rows are unlike the labeled ones.")
-    if sort_into is not None:
-        copied = predictions.sort_into(sort_into, overwrite)
-        print_line(f"Copied {copied:,} photos into {sort_into}.")
-    if out is None:
+        _print_promise(result, precision, format_error=estimator.evidence_.spelled)
+    _print_outputs(result, options)
+
+
+def _print_promise(
+    result: "PredictResult", precision: float, format_error: Callable[[float], str]
+) -> None:
+    certificate = result.certificate
+    if certificate is None:
         return
-    written = predictions.guesses
-    if fill:
-        written = predictions.fill(out, probabilities, overwrite)
-        done = f"Filled {written.count():,} of {len(predictions.guesses):,} rows in {out}"
+    promise = f"At least {100 * precision:g}% of them are right"
+    if result.margin is None:
+        print_line(
+            f"Accepted {result.accepted / result.rows:.1%} of the rows, "
+            f"from a confidence of {certificate.threshold:.4f}."
+        )
     else:
-        predictions.write(out, probabilities, overwrite)
-        done = f"Wrote {len(written):,} rows to {out}"
-    left = int(written.isna().sum())
-    print_line(done + (f"; {left:,} are left blank." if left else "."))
+        promise += f" to within {format_error(result.margin)}"
+    print_line(f"{promise}, at 90% confidence, by an audit of {certificate.rows:,} rows.")
+
+
+def _print_outputs(result: "PredictResult", options: "PredictOptions") -> None:
+    if result.streamed:
+        print_line(
+            f"Wrote {result.rows:,} rows to {options.out}; "
+            f"{result.blank:,} are left blank, and {result.novel:,} novel."
+        )
+        return
+    if result.novel:
+        print_line(f"{result.novel:,} rows are unlike the labeled ones.")
+    if options.sort_into is not None:
+        print_line(f"Copied {result.photos:,} photos into {options.sort_into}.")
+    if options.out is None:
+        return
+    blank = f"; {result.blank:,} are left blank" if result.blank else ""
+    if options.fill:
+        print_line(f"Filled {result.written:,} of {result.rows:,} rows in {options.out}{blank}.")
+    else:
+        print_line(f"Wrote {result.rows:,} rows to {options.out}{blank}.")

@@ -63,5 +63,6 @@ def reproduce(
     else:
         hint = nearest_hint(name, [*FIGURES, *TABLES])
         raise InputError(f"There is no experiment {name!r}. {hint}")
-    for line in (*text.splitlines(), f"Wrote {out / name}.md and .json."):
+    for line in text.splitlines():
         print_line(line)
+    print_line(f"Wrote {out / name}.md and .json.")

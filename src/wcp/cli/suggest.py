@@ -32,23 +32,37 @@ def suggest(
 ) -> None:
     """Pick the rows most worth labeling next. With no run, a first batch that covers the data."""
     require_present(*paths)
-    require_free(out, overwrite, paths)
-    trained = is_finished(paths[0])
-    if trained and len(paths) == 1:
+    require_free(out, overwrite, inputs=paths)
+    run = paths[0] if is_finished(paths[0]) else None
+    data = paths if run is None else paths[1:]
+    if not data:
         raise BadParameter("Name the data after the run.")
-    from wcp import WCPClassifier, load, write_suggestions
-    from wcp.data.formats.class_lists import read_classes
+    from wcp.workflows.suggest import estimator_for_suggestions, write_suggestions
 
-    unfitted = WCPClassifier(
-        classes=classes and read_classes(classes, encoding), encoder=encoder, unlabeled=None
+    estimator = estimator_for_suggestions(
+        run,
+        model=model,
+        classes=classes,
+        encoding=encoding,
+        encoder=encoder,
+        unlabeled=unlabeled,
+        ignore=ignore,
+        seed=seed,
+        device=device,
     )
-    estimator = load(paths[0], model) if trained else unfitted
-    mark = unlabeled or estimator.unlabeled
-    estimator.set_params(device=device, random_state=seed, unlabeled=mark, ignore=ignore or ())
-    rows, page = write_suggestions(
-        estimator, paths[trained:], out, count, target, overwrite, encoding, sheet
+    table, page = write_suggestions(
+        estimator,
+        data,
+        out,
+        count,
+        target=target,
+        overwrite=overwrite,
+        encoding=encoding,
+        sheet=sheet,
     )
-    task = f"Fill in {rows.columns[0]!r}, and add it to `wcp train DATA`."
-    print_line(f"Wrote {len(rows)} rows to {out}. {task}")
+    print_line(
+        f"Wrote {len(table)} rows to {out}. "
+        f"Fill in {table.columns[0]!r}, and add it to `wcp train DATA`."
+    )
     if page:
         print_line(f"Or label them by their thumbnails in {page}.")

@@ -29,6 +29,7 @@ Classes = Annotated[
 Encoding = Annotated[str | None, Option(help="Of text that is not UTF-8, UTF-16 or Windows-1252.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet to read of a workbook.")]
 
+# These could move the cursor, reverse the text's direction, or fail to be encoded.
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -39,11 +40,11 @@ def print_line(line: str = "", error: bool = False) -> None:
 
 
 class Notices(logging.Handler):
-    """The library's log on standard error, each line once."""
+    """A handler that prints the library's log on standard error, each line only once."""
 
     def __init__(self, level: int) -> None:
         super().__init__(level)
-        self._once = cache(print_line)
+        self._print_once = cache(print_line)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._once(record.getMessage(), error=True)
+        self._print_once(record.getMessage(), error=True)

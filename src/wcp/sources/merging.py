@@ -1,204 +1,192 @@
 """Several sources as one table, in which each row and photo occurs once, with its best label."""
 
 import difflib
-import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from wcp.annotations.row_keys import LabelsByKey
-from wcp.annotations.store import Entries, Entry
 from wcp.common import InputError, log
 from wcp.data import own_columns as own
 from wcp.data.examples import LONE_COLUMN, aligned
-from wcp.data.images.decoding import digest
-from wcp.data.parsing.labels import Origin, loose_key
+from wcp.data.parsing.labels import Origin
 from wcp.data.parsing.numbers import settled
 from wcp.data.photo_columns import lacks_its_images, path_columns
+from wcp.sources.merged_data import MergedData, best_matches
+from wcp.sources.repeated_photos import drop_repeated_photos
 from wcp.sources.source import Source
 
-Sources = Sequence[Source]
-_TYPO = 0.8  # the likeness from which a new column's name is taken for a slip
-_TRUST = {Origin.COPIED: 1, Origin.GIVEN: 2, Origin.SUGGESTED: 3, Origin.CORRECTED: 3}
-
-
-@dataclass
-class MergedData:
-    X: pd.DataFrame
-    y: pd.Series
-    origins: pd.Series  # each label's `Origin`, or None
-    places: pd.DataFrame  # each row's `source`, and its `row` there
-
-    def keys(self, rows: np.ndarray) -> pd.Series:
-        keys = pd.Series(None, rows, object)
-        for source, places in self.places.loc[rows].groupby("source", sort=False):
-            keys[places.index] = source.keys(str(self.y.name), places.row.to_numpy()).to_numpy()
-        return keys
-
-    def find(self, keys: Sequence[str], columns: Sequence[str]) -> list[tuple[str, int]]:
-        """Each key with every row that it fits. The keys were made from those `columns`."""
-        found = _find(keys, self.places, str(self.y.name), columns)
-        return list(zip(found.key, found.place.tolist(), strict=True))
-
-    def recall(self, answers: LabelsByKey, columns: Sequence[str]) -> None:
-        """Fill blanks with earlier `answers`."""
-        self.recall_entries({k: Entry(a, Origin.SUGGESTED) for k, a in answers.items()}, columns)
-
-    def recall_entries(self, entries: Entries, columns: Sequence[str]) -> None:
-        """They fill blanks, and a correction also replaces a label that the data gives."""
-        origins, taken = self.origins.to_numpy(), {}
-        for key, row in self.find(
-            [key for key in entries if entries[key].label is not None], columns
-        ):
-            corrects = entries[key].origin == Origin.CORRECTED and origins[row] == Origin.GIVEN
-            if pd.isna(origins[row]) or corrects:
-                taken[row] = entries[key]
-        if taken:
-            self.set_labels(list(taken), *map(list, zip(*taken.values(), strict=True)))
-
-    def set_labels(self, rows: Any, labels: Any, origins: Any) -> None:
-        self.y.loc[rows], self.origins.loc[rows] = np.array(labels, object), origins
+# A target's name that is this similar to a column's is taken for a typo, not for a new column.
+_TYPO_SIMILARITY = 0.8
 
 
 def merge_sources(
-    sources: Sources, target: str | None, mark: Any = None, need_target: bool = True
+    sources: Sequence[Source], target: str | None, mark: Any = None, need_target: bool = True
 ) -> MergedData:
-    """What a person entered in wcp's files labels rows of the data. The last source named wins."""
-    data = [source for source in sources if not source.is_sheet]
-    if not data:
+    """Stack the rows of the data, and label them with what people entered in wcp's files.
+
+    Parameters
+    ----------
+    sources : sequence of Source
+        Data, sheets and predictions. Of two annotations for one row, the later source's wins.
+    target : str or None
+        The column of labels. By default it is told from the sheets or from its name.
+    mark : object, optional
+        The label that marks an unlabeled row, as a blank does.
+    need_target : bool, default True
+        Whether it is an error that the data has no column of labels.
+    """
+    data_sources = [source for source in sources if not source.is_sheet]
+    if not data_sources:
         raise InputError("Name the data that this sheet came from too: wcp train DATA SHEET.")
-    name = _target_name(sources, data, target, need_target)
-    y, origins = map(_joined, zip(*(source.labels(name, mark) for source in data), strict=True))
-    places = _joined([pd.DataFrame({"source": s, "row": s.table.index}) for s in data])
-    whole = MergedData(pd.DataFrame(), y.rename(name), origins, places)
+    target = _target_name(sources, target, need_target)
 
-    _drop_predicted_rows(whole, data)
+    # Until the last step, a row is dropped by taking it out of the `locations` alone.
+    data = _stack_labels(data_sources, target, mark)
+    _drop_predicted_rows(data, data_sources)
     for source in sources:
-        _take_answers(whole, source, mark)
-    kept = {source: rows.row for source, rows in whole.places.groupby("source", sort=False)}
-    for source in kept:
-        if own.CHECK in source.own and lacks_its_images(source.table):
-            raise InputError(
-                f"{source.path} lacks its images. Name the data that it came from too."
-            )
-    parts = [settled(s.examples(name, len(kept) > 1), s.decimal_mark) for s in kept]
-    parts = [p.iloc[r] if len(r) < len(p) else p for p, r in zip(parts, kept.values(), strict=True)]
-    whole.X = _joined([parts[0], *(_like(parts[0], other) for other in parts[1:])])
-    whole.X.index = whole.places.index
-    _drop_repeated_photos(whole)
-
-    rows, origins = (
-        whole.places.index,
-        whole.origins.mask(whole.origins == Origin.COPIED, Origin.GIVEN),
-    )
-    X = whole.X.loc[rows] if len(rows) < len(whole.X) else whole.X
-    fields = X, whole.y[rows], origins[rows], whole.places
-    return MergedData(*(part.reset_index(drop=True) for part in fields))
+        _take_annotations(data, source, mark)
+    data.X = _stack_examples(data.locations, target)
+    drop_repeated_photos(data)
+    return _remaining_rows(data)
 
 
-def _joined(parts: Sequence[Any]) -> Any:
-    return pd.concat(parts, ignore_index=True)
+def _target_name(sources: Sequence[Source], target: str | None, needed: bool) -> str:
+    """Name the column of labels, which need not be in the data."""
+    sheets = [source for source in sources if source.is_sheet]
+    data_sources = [source for source in sources if not source.is_sheet]
+    predictions = [source for source in data_sources if source.has_checks]
+    first = data_sources[0]
+    # Corrections of predictions count in any case, and the predictions themselves never do.
+    if target == own.PREDICTION and predictions and not first.optional_target(target):
+        target = None
+    if sheets and not target:
+        target = sheets[0].table.columns[0]
 
+    searched = data_sources if predictions else [first]
+    for source in searched:
+        if name := source.optional_target(target):
+            if target is None and needed and not first.is_folder:
+                log.info(f"Taking the labels from the column {name!r}.")
+            return name
 
-def _target_name(sources: Sources, data: Sources, target: str | None, needed: bool) -> str:
-    predicted = [source for source in data if own.CHECK in source.own]
-    if target == own.PREDICTION and predicted and not data[0].optional_target(target):
-        target = None  # its corrections count in any case, and its guesses never
-    if sheet := next((source for source in sources if source.is_sheet), None):
-        target = target or sheet.table.columns[0]
-    asked = data if predicted else data[:1]
-    if name := next(filter(None, (source.optional_target(target) for source in asked)), None):
-        if target is None and needed and not data[0].is_folder:
-            log.info(f"Taking the labels from the column {name!r}.")
-        return name
-    blank = own.seals(pd.Series([None]))[0]
-    had_labels = any((source.checks.label.dropna() != blank).any() for source in predicted)
-    if needed and not sheet and (had_labels or not predicted):
-        return data[0].target(target)
-    if target and difflib.get_close_matches(target, list(data[0].table), 1, _TYPO):
-        return data[0].target(target)  # or the column that was meant would be learnt from
+    # The labels can do without a column if they are all in sheets, or are all corrections.
+    only_corrections = bool(predictions) and not any(map(_had_labels, predictions))
+    is_required = needed and not sheets and not only_corrections
+    # After a typo, the column that was meant would be learnt from.
+    if is_required or _is_typo(target, first):
+        return first.target(target)  # This raises, with a hint.
     return target or "label"
 
 
-def _find(keys: Any, places: pd.DataFrame, target: str, columns: Sequence[str]) -> pd.DataFrame:
-    """The `place`s that fit each `key` best."""
-    keys, found = pd.Series(keys, dtype=object).drop_duplicates(), []
-    for source, rows in places.groupby("source", sort=False) if len(keys) else ():
-        rows = rows[["row"]].rename_axis("place").reset_index()
-        found.append(source.find(keys, target, columns).merge(rows))
-    if not found:
-        return pd.DataFrame({"key": [], "place": np.array([], int)})
-    every = _joined(found)
-    return every[every.score == every.groupby("key").score.transform("max")]
+def _had_labels(predictions: Source) -> bool:
+    """Tell whether any row had a label when the `predictions` were written."""
+    blank_seal = own.seals(pd.Series([None]))[0]
+    return (predictions.checks.label.dropna() != blank_seal).any()
 
 
-def _drop_predicted_rows(whole: MergedData, data: Sources) -> None:
-    """Predictions repeat the data that they were made for. Their other rows are more data."""
-    name, earlier = str(whole.y.name), [source for source in data if not source.is_predictions]
-    for source in (source for source in data if source.is_predictions):
-        if own.CHECK not in source.own and name != own.PREDICTION:
-            found = (
-                f"{source.path} has no {own.CHECK!r}, so edits of {own.PREDICTION!r} do not show"
-            )
-            log.warning(f"{found}. Only {name!r} holds labels.")
-        if earlier:
-            keys = source.keys(name).set_axis(whole.places.index[whole.places.source == source])
-            others = whole.places[whole.places.source.isin(earlier)]
-            near_duplicates = _find(keys, others, name, list(source.without_labels(name, True)))
-            labeled = keys[whole.origins[keys.index].notna()].drop_duplicates()
-            pairs = near_duplicates.merge(labeled.rename("key").rename_axis("copy").reset_index())
-            pairs = pairs[whole.origins[pairs.place].isna().to_numpy()]
-            whole.set_labels(pairs.place, whole.y[pairs["copy"]], Origin.COPIED)
-            whole.places = whole.places.drop(keys.index[keys.isin(near_duplicates.key)])
-        earlier.append(source)
+def _is_typo(target: str | None, source: Source) -> bool:
+    if not target:
+        return False
+    return bool(difflib.get_close_matches(target, list(source.table), cutoff=_TYPO_SIMILARITY))
 
 
-def _take_answers(whole: MergedData, source: Source, mark: Any) -> None:
-    name = str(whole.y.name)
-    if not (answers := source.answers(name, mark)):
-        return
-    found = _find(list(answers), whole.places, name, list(source.without_labels(name, True)))
-    if lost := set(answers) - set(found.key):
-        rows = f"{len(lost)} labeled row(s) of {source.path}, such as {min(lost)},"
-        raise InputError(f"{rows} are not in the data. Was it changed after `wcp suggest`?")
-    origin = Origin.SUGGESTED if source.is_sheet else Origin.CORRECTED
-    whole.set_labels(found.place, [answers[key] for key in found.key], origin)
+def _stack_labels(sources: Sequence[Source], target: str, mark: Any) -> MergedData:
+    """Give the rows of all the `sources`, as yet without their examples."""
+    parts = [source.labels(target, mark) for source in sources]
+    locations = [pd.DataFrame({"source": source, "row": source.table.index}) for source in sources]
+    return MergedData(
+        X=pd.DataFrame(),
+        y=pd.concat([part.labels for part in parts], ignore_index=True).rename(target),
+        origins=pd.concat([part.origins for part in parts], ignore_index=True),
+        locations=pd.concat(locations, ignore_index=True),
+    )
 
 
-def _drop_repeated_photos(whole: MergedData) -> None:
-    """A folder's photo gives way to another row with the same one, which gets the best label."""
-    in_folder = whole.places.source.isin([s for s in whole.places.source.unique() if s.is_folder])
-    if not in_folder.any() or not (names := path_columns(whole.X)):
-        return
-    paths = whole.X[names[0]].dropna()
-    sizes = paths.map(lambda path: Path(path).stat().st_size if os.path.isfile(path) else 0)  # noqa: PTH113
-    contents = paths[sizes.duplicated(keep=False) & (sizes > 0)].map(digest)
-    contents, dropped, disputed = contents[contents.duplicated(keep=False)], [], []
-    for rows in contents.groupby(contents).groups.values():
-        first = min(rows, key=in_folder.get)
-        if not (repeats := [row for row in rows if row != first and in_folder[row]]):
+def _drop_predicted_rows(data: MergedData, sources: Sequence[Source]) -> None:
+    """Drop the rows of predictions that repeat other data. Their other rows are more data."""
+    originals = [source for source in sources if not source.is_predictions]
+    for source in sources:
+        if not source.is_predictions:
             continue
-        trust = {row: _TRUST.get(whole.origins[row], 0) for row in (first, *repeats)}
-        best = [row for row in trust if trust[row] == max(trust.values())]
-        if len({loose_key(whole.y[row]) for row in best if trust[row]}) > 1:
-            disputed.append(" and ".join(paths[best]))
-            whole.y[first] = whole.origins[first] = None
-        else:
-            whole.y[first], whole.origins[first] = whole.y[best[0]], whole.origins[best[0]]
-        dropped += repeats
-    if dropped:
-        log.info(f"{len(dropped):,} photos are copies of others, and count once.")
-        whole.places = whole.places.drop(dropped)
-    if disputed:
-        found = f"{len(disputed):,} photos lie under two classes, such as {disputed[0]}"
-        log.warning(f"{found}. They count as unlabeled.")
+        if not source.has_checks and data.target != own.PREDICTION:
+            log.warning(
+                f"{source.path} has no {own.CHECK!r}, so edits of {own.PREDICTION!r} do not show. "
+                f"Only {data.target!r} holds labels."
+            )
+        if originals:
+            _drop_copies(data, source, originals)
+        originals.append(source)
 
 
-def _like(first: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
-    if LONE_COLUMN in (*first, *other) and path_columns(first) and path_columns(other):
+def _drop_copies(data: MergedData, predictions: Source, originals: Sequence[Source]) -> None:
+    """Drop the rows of `predictions` that the `originals` have, and pass their labels on."""
+    locations = data.locations
+    rows = locations.index[locations.source == predictions]
+    keys = predictions.keys(data.target).set_axis(rows)
+    candidates = locations[locations.source.isin(originals)]
+    matches = best_matches(keys, candidates, data.target, predictions.key_columns(data.target))
+
+    labeled_keys = keys[data.origins[rows].notna()].drop_duplicates()
+    labeled_copies = labeled_keys.rename("key").rename_axis("copy_row").reset_index()
+    pairs = matches.merge(labeled_copies)
+    pairs = pairs[data.origins[pairs.merged_row].isna().to_numpy()]
+    data.set_labels(pairs.merged_row, data.y[pairs.copy_row], Origin.COPIED)
+    data.locations = locations.drop(rows[keys.isin(matches.key)])
+
+
+def _take_annotations(data: MergedData, source: Source, mark: Any) -> None:
+    annotations = source.annotations(data.target, mark)
+    if not annotations:
+        return
+    columns = source.key_columns(data.target)
+    matches = best_matches(list(annotations), data.locations, data.target, columns)
+    if lost := set(annotations) - set(matches.key):
+        raise InputError(
+            f"{len(lost)} labeled row(s) of {source.path}, such as {min(lost)}, are not in the "
+            "data. Was it changed after `wcp suggest`?"
+        )
+    origin = Origin.SUGGESTED if source.is_sheet else Origin.CORRECTED
+    data.set_labels(matches.merged_row, [annotations[key] for key in matches.key], origin)
+
+
+def _stack_examples(locations: pd.DataFrame, target: str) -> pd.DataFrame:
+    """Give the examples at `locations`, in the columns of the first source."""
+    rows_by_source = {
+        source: group.row for source, group in locations.groupby("source", sort=False)
+    }
+    parts: list[pd.DataFrame] = []
+    for source, rows in rows_by_source.items():
+        if source.has_checks and lacks_its_images(source.table):
+            raise InputError(
+                f"{source.path} lacks its images. Name the data that it came from too."
+            )
+        examples = source.examples(target, only_users=len(rows_by_source) > 1)
+        examples = settled(examples, source.decimal_mark)
+        if len(rows) < len(examples):
+            examples = examples.iloc[rows]
+        parts.append(_with_columns_of(parts[0], examples) if parts else examples)
+    X = pd.concat(parts, ignore_index=True)
+    X.index = locations.index
+    return X
+
+
+def _with_columns_of(first: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
+    # A folder's photos have no column name that a table of paths could share.
+    has_folder = LONE_COLUMN in first.columns or LONE_COLUMN in other.columns
+    if has_folder and path_columns(first) and path_columns(other):
         return other[path_columns(other)[:1]].set_axis(path_columns(first)[:1], axis=1)
     return aligned(other, first.columns)
+
+
+def _remaining_rows(data: MergedData) -> MergedData:
+    """Keep the rows that still have a location, and number them from 0."""
+    rows = data.locations.index
+    X = data.X.loc[rows] if len(rows) < len(data.X) else data.X
+    origins = data.origins.mask(data.origins == Origin.COPIED, Origin.GIVEN)
+    return MergedData(
+        X=X.reset_index(drop=True),
+        y=data.y[rows].reset_index(drop=True),
+        origins=origins[rows].reset_index(drop=True),
+        locations=data.locations.reset_index(drop=True),
+    )

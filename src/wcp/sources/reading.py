@@ -12,7 +12,8 @@ from wcp.annotations.store import Entries, Entry, LabelStore
 from wcp.common import log
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.labels import Origin
-from wcp.sources.merging import MergedData, merge_sources
+from wcp.sources.merged_data import MergedData
+from wcp.sources.merging import merge_sources
 from wcp.sources.opening import Paths, as_paths, open_sources
 from wcp.sources.source import Source
 from wcp.storage.run_files import ANSWERS, LABELS, is_finished, is_ours
@@ -139,7 +140,7 @@ def _add_stored_labels(annotated: AnnotatedData, runs: list[Path]) -> None:
     data = annotated.data
     origins_before = data.origins.copy()
     for age, run in enumerate(reversed(runs)):
-        store = LabelStore(run, str(data.y.name))
+        store = LabelStore(run, data.target)
         entries = store.entries()
         # A model that had learnt an audit's labels could not be checked by them.
         to_learn = {key: entry for key, entry in entries.items() if entry.origin != Origin.AUDITED}

@@ -1,17 +1,15 @@
 """A table as the user has it: its examples, its labels, and what was entered in wcp's files."""
 
-import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from wcp.annotations import row_keys as identity
+from wcp.annotations import row_keys
 from wcp.common import InputError, log, nearest_hint
 from wcp.data import own_columns as own
 from wcp.data.examples import LONE_COLUMN, find_columns, name_key
@@ -21,207 +19,303 @@ from wcp.data.parsing.cells import as_text, sample
 from wcp.data.parsing.labels import Origin, is_list, is_unlabeled
 from wcp.data.parsing.tag_cells import format_tags
 from wcp.data.photo_columns import path_columns
-from wcp.storage.files import real
+from wcp.sources.photo_paths import first_folder_with, path_in_cell, seen_from
 
 _USUAL_TARGETS = ("label", "labels", "class", "target", "y")
-SAME_CONTENT = 2  # scores above any match by identifier
+# A match by identifier scores 1 at most, so a row with the same content beats it.
+_SAME_CONTENT_SCORE = 2
+# So many labels are looked at to see whether they are lists of tags.
+_LABELS_SAMPLED = 100
+
+
+class RowLabels(NamedTuple):
+    """Each row's label, and the `Origin` of that label, which is None for an unlabeled row."""
+
+    labels: pd.Series
+    origins: pd.Series
 
 
 @dataclass(eq=False)
 class Source:
+    """One file or folder that the user named: data, a filled-in sheet, or predictions.
+
+    Attributes
+    ----------
+    path : Path
+        The file or folder.
+    file : TableFile
+        Its table. That of a folder of photos has the columns "path" and "label".
+    root : Path
+        The folder in which its image paths start.
+    origins : pandas.Series or None
+        The origins of a folder's labels. A table has None.
+    decimal_mark : str or None
+        For a fit, the mark that usually goes with the file's separator.
+    shards : sequence of Path
+        The user's tables, if it is a folder of shards.
+    other_roots : sequence of Path
+        The folders that are tried for an image path that leads nowhere.
+    """
+
     path: Path
     file: TableFile
-    root: Path  # where its image paths start
-    origins: pd.Series | None = None  # of a folder's labels; None for a table
-    decimal_mark: str | None = None  # for a fit: the one that usually goes with its separator
-    tables: Sequence[Path] = ()  # the user's, in a folder of shards
-    other_roots: Sequence[Path] = ()  # tried for a path that leads nowhere
-    _contents: dict[tuple[str, ...], pd.Series] = field(default_factory=dict)
+    root: Path
+    origins: pd.Series | None = None
+    decimal_mark: str | None = None
+    shards: Sequence[Path] = ()
+    other_roots: Sequence[Path] = ()
+    _content_keys: dict[tuple[str, ...], pd.Series] = field(default_factory=dict)
+
+    # Columns
 
     @cached_property
-    def whole(self) -> pd.DataFrame:
-        """With wcp's own columns, under their own names."""
+    def full_table(self) -> pd.DataFrame:
+        """The table with wcp's own columns, which are spelled as wcp spells them."""
         names = own.respellings(self.file.table.columns)
         return self.file.table.rename(columns=names) if names else self.file.table
 
     @cached_property
-    def own(self) -> list[str]:
-        return own.own_columns(self.whole)
+    def own_columns(self) -> list[str]:
+        """The columns that wcp wrote, or that look as if it had."""
+        return own.own_columns(self.full_table)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """Columns that only look like wcp's stay, since a model may have learnt from them."""
-        certain = [n for n in self.own if own.CHECK in self.own or n in own.RESERVED]
-        return own.users_columns(self.whole, certain)
+        """The user's table, without the columns that are certainly wcp's."""
+        # Columns that only look like wcp's stay, since a model may have learnt from them.
+        certain = [name for name in self.own_columns if self.has_checks or name in own.RESERVED]
+        return own.users_columns(self.full_table, certain)
 
     @property
-    def is_sheet(self) -> bool:
-        return own.ROW_KEY in self.own and not self.is_predictions
-
-    @property
-    def is_predictions(self) -> bool:
-        return own.CHECK in self.own or own.PREDICTION in self.own
-
-    @property
-    def is_folder(self) -> bool:
-        """Or the predictions for one."""
-        listed = own.CHECK in self.own and sorted(map(name_key, self.table)) == ["label", "path"]
-        return listed or self.origins is not None
+    def has_checks(self) -> bool:
+        """Whether it has the column of checks, by which edits of predictions show."""
+        return own.CHECK in self.own_columns
 
     @cached_property
     def checks(self) -> pd.DataFrame:
+        """Each row's `key`, and the seals on its `prediction` and its `label`."""
         return own.read_checks(self._own_column(own.CHECK))
 
-    def files(self) -> Iterator[Path | str]:
-        """All that is read for it."""
-        yield from (self.path, self.path / RECORD, *self.tables)
-        for name in path_columns(self.table):
-            yield from self._located(self.table[name]).dropna()
+    @property
+    def is_predictions(self) -> bool:
+        """Whether `wcp predict` wrote it."""
+        return self.has_checks or own.PREDICTION in self.own_columns
+
+    @property
+    def is_sheet(self) -> bool:
+        """Whether it holds rows that were sent out to be labeled."""
+        return own.ROW_KEY in self.own_columns and not self.is_predictions
+
+    @property
+    def is_folder(self) -> bool:
+        """Whether it is a folder of photos, or the predictions for one."""
+        if self.origins is not None:
+            return True
+        return self.has_checks and sorted(map(name_key, self.table)) == ["label", "path"]
 
     def target(self, name: str | None) -> str:
-        """The column called `name`, or else the one whose name says that it holds the labels."""
-        name = "label" if self.is_folder else name
+        """Find the column called `name`, or else one whose name says that it holds the labels."""
+        if self.is_folder:
+            name = "label"
         if name is not None:
             return find_columns([name], self.table.columns, "target column")[0]
-        for usual in _USUAL_TARGETS:
-            if found := self.optional_target(usual):
-                return found
+        for usual_name in _USUAL_TARGETS:
+            if column := self.optional_target(usual_name):
+                return column
         hint = nearest_hint("label", self.table.columns)
         raise InputError(f"Say which column holds the labels, with --target. {hint}")
 
     def optional_target(self, name: str | None) -> str | None:
+        """Find the column as `target` does, but give None if there is none."""
         try:
             return self.target(name)
         except InputError:
             return None
 
-    def given(self, target: str) -> pd.Series:
-        """The column of labels as it stands."""
-        name = self.optional_target(target)
-        cells = self.table[name].astype(object) if name else self._blank()
-        if any(map(is_list, sample(cells, 100))):
-            return cells.map(lambda cell: format_tags(cell) if is_list(cell) else cell).astype(
-                object
-            )
-        return cells
-
-    def labels(self, target: str, mark: Any) -> tuple[pd.Series, pd.Series]:
-        """Each row's label, a corrected prediction included, and its `Origin` if it has one."""
-        labels, origins = self.given(target), self.origins
-        if origins is None:
-            origins = self._blank(Origin.SUGGESTED if self.is_sheet else Origin.GIVEN)
-        if own.STATUS in self.own:
-            guessed = as_text(self.whole[own.STATUS]).str.lower().isin([own.ACCEPTED])
-            log.info(
-                f"{guessed.sum():,} labels of {self.path} are marked as guesses, and left out."
-            )
-            labels = labels.mask(guessed, None)
-        if own.CHECK in self.own:
-            guesses, sealed = self._own_column(own.PREDICTION), self.checks
-            typed = (own.seals(labels) != sealed.label) & ~is_unlabeled(labels, mark)
-            edited = (own.seals(guesses) != sealed.prediction) & ~is_unlabeled(guesses, mark)
-            edited &= sealed.prediction.notna()
-            labels = labels.mask(edited & ~typed, guesses)
-            origins = self._blank(Origin.COPIED).mask(typed | edited, Origin.CORRECTED)
-        return labels, origins.mask(is_unlabeled(labels, mark), None)
-
-    def answers(self, target: str, mark: Any) -> identity.LabelsByKey:
-        """The labels that a person entered in a sheet, in predictions or in a sorted folder."""
-        if not self.own and self.origins is None:
-            return {}
-        if self.is_sheet:
-            self.target(target)  # or its answers would go unread
-        labels, origins = self.labels(target, mark)
-        rows = np.flatnonzero(origins.isin([Origin.SUGGESTED, Origin.CORRECTED]))
-        return dict(zip(self.keys(target, rows), labels[rows], strict=True)) if len(rows) else {}
-
     def without_labels(self, target: str, only_users: bool = False) -> pd.DataFrame:
-        extra = self.own if only_users or target in self.own else []
-        alike = [name for name in extra if own.CHECK not in self.own]
-        return self.table.drop(columns=[self.optional_target(target), *alike], errors="ignore")
+        """Drop the labels, and with `only_users` the columns that only look like wcp's."""
+        dropped = [self.optional_target(target)]
+        # With checks, `table` has lost wcp's columns already. Any of that name are the user's.
+        if (only_users or target in self.own_columns) and not self.has_checks:
+            dropped += self.own_columns
+        return self.table.drop(columns=dropped, errors="ignore")
+
+    def key_columns(self, target: str) -> list[str]:
+        """Name the columns from which the keys of its rows are made."""
+        return list(self.without_labels(target, only_users=True))
 
     def examples(self, target: str, only_users: bool = False) -> pd.DataFrame:
-        """The columns to learn from, with paths that work from any folder."""
+        """Give the columns to learn from, with image paths that work from the working folder."""
         table = self.without_labels(target, only_users)
         for name in path_columns(table):
-            table[name] = self._located(table[name])
+            table[name] = self._resolved(table[name])
         return table.set_axis([LONE_COLUMN], axis=1) if self.is_folder else table
 
+    def _own_column(self, name: str) -> pd.Series:
+        if name in self.own_columns:
+            return self.full_table[name].astype(object)
+        return self._column_of(None)
+
+    def _column_of(self, value: Any) -> pd.Series:
+        cells = np.array([value], dtype=object).repeat(len(self.file.table))
+        return pd.Series(cells, dtype=object)
+
+    # Labels
+
+    def label_cells(self, target: str) -> pd.Series:
+        """Give the column of labels as it stands, with each list of tags as one text."""
+        name = self.optional_target(target)
+        cells = self.table[name].astype(object) if name else self._column_of(None)
+        if any(map(is_list, sample(cells, _LABELS_SAMPLED))):
+            cells = cells.map(lambda cell: format_tags(cell) if is_list(cell) else cell)
+            return cells.astype(object)
+        return cells
+
+    def labels(self, target: str, mark: Any) -> RowLabels:
+        """Give the labels. A corrected prediction is one, and a prediction as it was is not."""
+        labels = self.label_cells(target)
+        if own.STATUS in self.own_columns:
+            labels = self._without_accepted_predictions(labels)
+        if self.has_checks:
+            labels, origins = self._with_corrections(labels, mark)
+        elif self.origins is not None:
+            origins = self.origins
+        else:
+            origins = self._column_of(Origin.SUGGESTED if self.is_sheet else Origin.GIVEN)
+        return RowLabels(labels, origins.mask(is_unlabeled(labels, mark), None))
+
+    def annotations(self, target: str, mark: Any) -> row_keys.LabelsByKey:
+        """Give the labels that a person entered in a sheet, in predictions or by moving photos."""
+        if not self.own_columns and self.origins is None:
+            return {}
+        if self.is_sheet:
+            self.target(target)  # This raises, where the labels would otherwise go unread.
+        labels, origins = self.labels(target, mark)
+        rows = np.flatnonzero(origins.isin([Origin.SUGGESTED, Origin.CORRECTED]))
+        if not len(rows):
+            return {}
+        return dict(zip(self.keys(target, rows), labels[rows], strict=True))
+
+    def _without_accepted_predictions(self, labels: pd.Series) -> pd.Series:
+        accepted = as_text(self.full_table[own.STATUS]).str.lower().isin([own.ACCEPTED])
+        log.info(f"{accepted.sum():,} labels of {self.path} are marked as guesses, and left out.")
+        return labels.mask(accepted, None)
+
+    def _with_corrections(self, labels: pd.Series, mark: Any) -> RowLabels:
+        """Take each edited prediction as a label, unless the row's label was edited too."""
+        predictions = self._own_column(own.PREDICTION)
+        label_edited = (own.seals(labels) != self.checks.label) & ~is_unlabeled(labels, mark)
+        prediction_edited = (
+            (own.seals(predictions) != self.checks.prediction)
+            & ~is_unlabeled(predictions, mark)
+            & self.checks.prediction.notna()
+        )
+        edited = label_edited | prediction_edited
+        return RowLabels(
+            labels=labels.mask(prediction_edited & ~label_edited, predictions),
+            origins=self._column_of(Origin.COPIED).mask(edited, Origin.CORRECTED),
+        )
+
+    # Row keys
+
     def keys(self, target: str, rows: np.ndarray | slice = slice(None)) -> pd.Series:
-        """What wcp's files call the `rows`. One that came from such a file keeps its key."""
+        """Give the keys of `rows`. A row that came from one of wcp's files keeps its key."""
         stored = self._stored_keys.iloc[rows]
         if self.is_sheet or stored.notna().all():
             return stored.fillna("a blank key")
-        return stored.where(stored.notna(), identity.row_keys(self.examples(target, True), rows))
+        computed = row_keys.row_keys(self.examples(target, only_users=True), rows)
+        return stored.where(stored.notna(), computed)
 
     def find(self, keys: pd.Series, target: str, columns: Sequence[str]) -> pd.DataFrame:
-        """Each `row` that a `key` fits, with a `score`. The keys were made from `columns`."""
+        """Find the rows that fit `keys`, which were made from those `columns`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Each match as a `key`, a `row` and a `score`, which is higher for a better match.
+        """
         examples = self.examples(target)
-        names = {name_key(name): name for name in examples}
-        then = [names[key] for key in map(name_key, columns) if key in names]
-        users = list(self.examples(target, True)) if self.own else list(examples)
-        wanted = pd.DataFrame({"key": keys, "content": keys.str[identity.CONTENT]})
-        found: list[pd.DataFrame] = []
-        for contents in self._known_as(examples, users, then, list(examples)):
+        missing = pd.DataFrame({"key": keys, "content": keys.str[row_keys.CONTENT]})
+        matches = []
+        for contents in self._possible_content_keys(examples, target, columns):
             rows = pd.DataFrame({"content": contents, "row": contents.index})
-            found.append(wanted.merge(rows)[["key", "row"]].assign(score=SAME_CONTENT))
-            if (wanted := wanted[~wanted.key.isin(found[-1].key)]).empty:
-                return pd.concat(found)
-        return pd.concat([*found, *identity.by_identifier(keys, examples)])
+            exact = missing.merge(rows)[["key", "row"]].assign(score=_SAME_CONTENT_SCORE)
+            matches.append(exact)
+            missing = missing[~missing.key.isin(exact.key)]
+            if missing.empty:
+                return pd.concat(matches)
+        matches.extend(row_keys.match_by_identifier(keys, examples))
+        return pd.concat(matches)
 
-    def folders_from(self, out: Path) -> dict[str, pd.Series]:
-        """The column that lets a file at `out` find this table's photos, if it needs one."""
-
-        def way_to(start: Path) -> str:
-            with suppress(ValueError):  # there is none to another drive
-                return Path(os.path.relpath(real(start), real(out.parent))).as_posix()
-            return real(start).as_posix()
-
-        if not (names := path_columns(self.table)):
-            return {}
-        starts = self._starts(self.table[names[0]])
-        ways = starts.map({start: way_to(start) for start in starts.unique()})
-        return {own.FOLDER: ways} if own.FOLDER in self.own or (ways != ".").any() else {}
-
-    def _known_as(self, examples: pd.DataFrame, *choices: list[str]) -> Iterator[pd.Series]:
-        yield self._stored_keys.dropna().str[identity.CONTENT]
-        for names in dict.fromkeys(map(tuple, filter(None, choices))):
-            if names not in self._contents:
-                self._contents[names] = identity.content_keys(examples[list(names)])
-            yield self._contents[names]
+    def _possible_content_keys(
+        self, examples: pd.DataFrame, target: str, key_columns: Sequence[str]
+    ) -> Iterator[pd.Series]:
+        """Yield the rows' content keys for each set of columns that a key may be made from."""
+        yield self._stored_keys.dropna().str[row_keys.CONTENT]
+        all_columns = tuple(examples)
+        users_columns = all_columns
+        if self.own_columns:
+            users_columns = tuple(self.examples(target, only_users=True))
+        by_name_key = {name_key(name): name for name in examples}
+        remaining_key_columns = tuple(
+            by_name_key[key] for key in map(name_key, key_columns) if key in by_name_key
+        )
+        for names in dict.fromkeys([users_columns, remaining_key_columns, all_columns]):
+            if not names:
+                continue
+            if names not in self._content_keys:
+                self._content_keys[names] = row_keys.content_keys(examples[list(names)])
+            yield self._content_keys[names]
 
     @cached_property
     def _stored_keys(self) -> pd.Series:
-        if own.CHECK in self.own:
+        if self.has_checks:
             return self.checks.key.astype(object)
         return as_text(self._own_column(own.ROW_KEY)).astype(object)
 
-    def _located(self, paths: pd.Series) -> pd.Series:
+    # Files
+
+    def files(self) -> Iterator[Path | str]:
+        """Yield every file that is read for it, photos included."""
+        yield self.path
+        yield self.path / RECORD
+        yield from self.shards
+        for name in path_columns(self.table):
+            yield from self._resolved(self.table[name]).dropna()
+
+    def folder_column(self, out: Path) -> dict[str, pd.Series]:
+        """Give the column that lets a file at `out` find this table's photos, if it needs one."""
+        names = path_columns(self.table)
+        if not names:
+            return {}
+        bases = self._base_folders(self.table[names[0]])
+        folders = bases.map({base: seen_from(out, base) for base in bases.unique()})
+        if own.FOLDER in self.own_columns or (folders != ".").any():
+            return {own.FOLDER: folders}
+        return {}
+
+    def _resolved(self, paths: pd.Series) -> pd.Series:
+        """Put each path's base folder before it."""
         if self.origins is not None:
             return paths.map(lambda path: str(self.root / path))
-        pairs = zip(self._starts(paths), paths, strict=True)
-        located = [None if pd.isna(path) else str(start / _path(path)) for start, path in pairs]
-        return pd.Series(located, paths.index, object)
+        resolved = [
+            None if pd.isna(cell) else str(base / path_in_cell(cell))
+            for base, cell in zip(self._base_folders(paths), paths, strict=True)
+        ]
+        return pd.Series(resolved, index=paths.index, dtype=object)
 
-    def _starts(self, paths: pd.Series) -> pd.Series:
-        """For each path, the first folder from which it leads to a file."""
+    def _base_folders(self, paths: pd.Series) -> pd.Series:
+        stated_folders = as_text(self._own_column(own.FOLDER)).fillna("")
+        bases = list(map(self._base_folder, paths, stated_folders))
+        return pd.Series(bases, index=paths.index, dtype=object)
 
-        def start(path: Any, way: str) -> Path:
-            usual = self.root / way
-            if self.origins is not None or pd.isna(path) or _path(path).is_absolute():
-                return usual
-            tried = (usual, Path(way), self.root, *self.other_roots)
-            return next((f for f in tried if os.path.exists(f / _path(path))), usual)  # noqa: PTH110
-
-        ways = as_text(self._own_column(own.FOLDER)).fillna("")
-        return pd.Series(list(map(start, paths, ways)), paths.index, object)
-
-    def _own_column(self, name: str) -> pd.Series:
-        return self.whole[name].astype(object) if name in self.own else self._blank()
-
-    def _blank(self, value: Any = None) -> pd.Series:
-        return pd.Series(np.array([value], object).repeat(len(self.file.table)), dtype=object)
-
-
-def _path(cell: Any) -> Path:
-    return Path(str(cell).strip().replace("\\", "/"))  # as a table made on Windows has it
+    def _base_folder(self, cell: Any, stated_folder: str) -> Path:
+        """Give the first folder from which the path in `cell` leads to a file."""
+        usual = self.root / stated_folder
+        if self.origins is not None or pd.isna(cell):
+            return usual
+        path = path_in_cell(cell)
+        if path.is_absolute():
+            return usual
+        candidates = [usual, Path(stated_folder), self.root, *self.other_roots]
+        return first_folder_with(path, candidates) or usual

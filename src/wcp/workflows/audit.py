@@ -14,50 +14,91 @@ from wcp.training.runtime import Runtime
 from wcp.uncertainty.certificate import Certificate
 
 
-def certified(
+def certify_by_audits(
     model: Estimator, data: Source, sheets: Sequence[Source], target: str, precision: float
 ) -> Certificate:
-    """It raises unless some rows can be accepted."""
-    audits = [sheet for sheet in sheets if sheet.is_sheet and DRAW in sheet.own]
-    parts = [_checked(audit, model, data, target) for audit in audits]
-    stored = {k: e.label for k, e in model.run_.stored.items() if e.origin == Origin.AUDITED}
-    if stored:
-        places = data.find(pd.Series(list(stored)), target, model.run_.modality.names)
-        rows = places.sort_values("score").drop_duplicates("key", keep="last")[["key", "row"]]
-        labels = rows.key.map(stored).astype(object)
-        parts += [rows.assign(label=labels, given=labels.notna(), copy=0)] * bool(len(rows))
+    """Certify a `precision` on `data`, by the audits among `sheets` and those stored in the run.
+
+    Raises
+    ------
+    InputError
+        If there is no audit, or if it allows no row to be accepted.
+    """
+    audited = _audited_rows(model, data, sheets, target)
+    skipped = int((~audited.is_labeled).sum())
+    if skipped:
+        log.warning(f"{skipped:,} audited rows were skipped. They count as mistakes.")
+    examples = data.examples(target).iloc[audited.row]
+    codes = model.run_.target.encode(audited.label.to_numpy(), model.unlabeled)
+    device = Runtime.pick(model.device).device
+    certificate = model.run_.certificate(examples, codes, precision, device)
+    if certificate.threshold == np.inf:
+        message = certificate.shortfall(precision)
+        if certificate.missing:
+            message += f" `wcp audit RUN DATA SHEET --count {certificate.missing}` draws them."
+        raise InputError(message)
+    return certificate
+
+
+def _audited_rows(
+    model: Estimator, data: Source, sheets: Sequence[Source], target: str
+) -> pd.DataFrame:
+    """Give each audited row once, as its `key`, its `row` in the data, `label` and `is_labeled`.
+
+    Identical rows share a key, and are told apart by their `occurrence`.
+    """
+    audits = [sheet for sheet in sheets if sheet.is_sheet and DRAW in sheet.own_columns]
+    parts = [_rows_of_sheet(audit, model, data, target) for audit in audits]
+    stored = _rows_of_store(model, data, target)
+    if not stored.empty:
+        parts.append(stored)
     if not parts:
         raise InputError(
             "A precision needs rows that were drawn at random. Fill in a sheet from `wcp audit`, "
             "and name it after the data."
         )
-    checked = pd.concat(parts)
-    # Sheets that were drawn apart share rows, and an answer goes before a blank.
-    checked = checked.sort_values("given", kind="stable")
-    checked = checked.drop_duplicates(["key", "copy"], keep="last")
-    if skipped := int((~checked.given).sum()):
-        log.warning(f"{skipped:,} audited rows were skipped. They count as mistakes.")
-    examples, device = data.examples(target).iloc[checked.row], Runtime.pick(model.device).device
-    codes = model.run_.target.encode(checked.label.to_numpy(), model.unlabeled)
-    found = model.run_.certificate(examples, codes, precision, device)
-    if found.threshold == np.inf:
-        more = f" `wcp audit RUN DATA SHEET --count {found.missing}` draws them."
-        raise InputError(found.shortfall(precision) + more * bool(found.missing))
-    return found
+    # Sheets that were drawn apart share rows, and a label takes precedence over a blank.
+    audited = pd.concat(parts).sort_values("is_labeled", kind="stable")
+    return audited.drop_duplicates(["key", "occurrence"], keep="last")
 
 
-def _checked(audit: Source, model: Estimator, data: Source, target: str) -> pd.DataFrame:
-    """Each audited `row` of the data and its `label`, as far as the sheet was filled in."""
-    audit.target(target)  # or its answers would go unread
-    labels, kind = audit.labels(target, model.unlabeled)[0], model.run_.target
-    given = kind.is_labeled(kind.encode(labels, model.unlabeled))
-    turns = pd.to_numeric(audit.whole[DRAW].astype(object), errors="coerce")
-    rows = pd.DataFrame({"key": audit.keys(target), "label": labels, "given": given, "turn": turns})
-    rows = rows[rows.turn <= rows.turn[rows.given].max()]
-    found = data.find(rows.key.drop_duplicates(), target, list(audit.without_labels(target, True)))
-    places = found.sort_values("score").drop_duplicates("key", keep="last").set_index("key").row
-    if len(lost := set(rows.key) - set(places.index)):
+def _rows_of_sheet(audit: Source, model: Estimator, data: Source, target: str) -> pd.DataFrame:
+    """Give the rows of an audit's sheet, up to the last one drawn that has a label."""
+    audit.target(target)  # This raises, where the labels would otherwise go unread.
+    labels = audit.labels(target, model.unlabeled).labels
+    codes = model.run_.target.encode(labels, model.unlabeled)
+    rows = pd.DataFrame(
+        {
+            "key": audit.keys(target),
+            "label": labels,
+            "is_labeled": model.run_.target.is_labeled(codes),
+            "draw": pd.to_numeric(audit.full_table[DRAW].astype(object), errors="coerce"),
+        }
+    )
+    rows = rows[rows.draw <= rows.draw[rows.is_labeled].max()]
+    matches = _best_rows(data, rows.key.drop_duplicates(), target, audit.key_columns(target))
+    if lost := set(rows.key) - set(matches.key):
         raise InputError(
             f"{len(lost)} rows of {audit.path} are not in {data.path}. Audit that data."
         )
-    return rows.assign(row=rows.key.map(places).astype(int), copy=rows.groupby("key").cumcount())
+    return rows.assign(
+        row=rows.key.map(matches.set_index("key").row).astype(int),
+        occurrence=rows.groupby("key").cumcount(),
+    )
+
+
+def _rows_of_store(model: Estimator, data: Source, target: str) -> pd.DataFrame:
+    """Give the rows of the data that were audited on the labeling page."""
+    entries = model.run_.stored
+    by_key = {key: entry.label for key, entry in entries.items() if entry.origin == Origin.AUDITED}
+    if not by_key:
+        return pd.DataFrame()
+    rows = _best_rows(data, pd.Series(list(by_key)), target, model.run_.modality.names)
+    labels = rows.key.map(by_key).astype(object)
+    return rows.assign(label=labels, is_labeled=labels.notna(), occurrence=0)
+
+
+def _best_rows(data: Source, keys: pd.Series, target: str, columns: Sequence[str]) -> pd.DataFrame:
+    """Give each `key` that is in the data, with the one `row` that fits it best."""
+    matches = data.find(keys, target, columns).sort_values("score")
+    return matches.drop_duplicates("key", keep="last")[["key", "row"]]

@@ -11,12 +11,7 @@ from wcp.perturb import PowerSearch, Relative
 def parse_search(text: str | None) -> PowerSearch | str | None:
     """Make the search that "power:STEPS" stands for. Any other name is left to the method."""
     name, _, steps = (text or "").partition(":")
-    if name != "power" or not steps.isdecimal():
-        return text
-    try:
-        return PowerSearch(int(steps))
-    except ValueError as error:
-        raise InputError(f"Cannot use --search {text}: {error}") from error
+    return PowerSearch(int(steps)) if name == "power" and steps.isdecimal() else text
 
 
 def parse_settings(texts: Iterable[str]) -> dict[str, Any]:

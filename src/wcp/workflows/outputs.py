@@ -12,5 +12,6 @@ from wcp.storage.guards import code_files, require_free
 def require_output(
     path: Path, overwrite: bool, sources: Sequence[Source], model: Estimator
 ) -> None:
-    data = (source.files() for source in sources)
-    require_free(path, overwrite, chain(*data, code_files(model.encoder, model.model)))
+    """Refuse a `path` that is an input, or that exists and may not be overwritten."""
+    data_files = chain.from_iterable(source.files() for source in sources)
+    require_free(path, overwrite, inputs=chain(data_files, code_files(model.encoder, model.model)))

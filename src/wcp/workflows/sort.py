@@ -3,7 +3,8 @@
 import os
 import shutil
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,67 +15,118 @@ from wcp.storage.files import real, remove_file, replacing
 
 
 class Photo(NamedTuple):
+    """A photo's file and its class, which is None if it has none."""
+
     path: Path
     label: str | None
-    guessed: bool
+    is_predicted: bool
+
+
+@dataclass
+class _Plan:
+    """What a sort is going to do."""
+
+    # These are the new entries for `SortRecord.photos`.
+    placements: dict[str, dict[str, bool]] = field(default_factory=dict)
+    # Each is a photo and the folder to copy it into.
+    copies: list[tuple[Path, Path]] = field(default_factory=list)
+    # wcp put these copies under a class that is no longer theirs.
+    stale: list[Path] = field(default_factory=list)
+    # A person put so many photos under another class.
+    left_elsewhere: int = 0
 
 
 def sort_photos(photos: Sequence[Photo], classes: Iterable[str], root: Path, move: bool) -> None:
-    """With `move`, a copy that still lies where wcp put it follows its photo to another class."""
-    record, alike = SortRecord.read(root), defaultdict(list)
-    names = dict.fromkeys([*classes, None, *(photo.label for photo in photos)])
-    folders = {name: record.folder_for(name) for name in names}
+    """Copy each photo into the folder of its class under `root`.
+
+    With `move`, a copy that still lies where wcp put it follows its photo to another class.
+    Without, such a copy is an error.
+    """
+    record = SortRecord.read(root)
+    labels = dict.fromkeys([*classes, None, *(photo.label for photo in photos)])
+    folders = {label: record.folder_for(label) for label in labels}
+    plan = _plan(photos, folders, root, record)
+    if plan.stale and not move:
+        raise InputError(
+            f"{len(plan.stale):,} of these photos are already in {root} under another class, such "
+            f"as {plan.stale[0]}. Name another folder, or pass --overwrite to move them."
+        )
+    _carry_out(plan, root, record)
+    if plan.left_elsewhere:
+        log.info(
+            f"{plan.left_elsewhere:,} photos stay under another class in {root}: "
+            "wcp did not put them there."
+        )
+
+
+def _plan(
+    photos: Sequence[Photo], folders: Mapping[str | None, str], root: Path, record: SortRecord
+) -> _Plan:
+    by_fingerprint = defaultdict(list)
     for photo in photos:
-        alike[fingerprint(photo.path)].append(photo)
-    there, originals = _copies_in(root, photos), {real(photo.path) for photo in photos}
+        by_fingerprint[fingerprint(photo.path)].append(photo)
+    existing = _existing_files(root, photos)
+    originals = {real(photo.path) for photo in photos}
+    class_folders = set(folders.values())
 
-    homes, placed, wanted, stale, left = set(folders.values()), {}, [], [], 0
-    for key, same in alike.items():
-        known = min(same, key=lambda photo: photo.guessed)
-        folder, put = folders[known.label], record.photos.get(key, {})
-        places = {path: top_folder(path, root) for path in there[key]}
-        copies = [path for path in places if real(path) not in originals and not path.is_symlink()]
-        ours = [path for path in copies if places[path] in put]
-        if (set(places.values()) - set(put)) & homes or (put and copies and not ours):
-            left += folder not in places.values()
+    plan = _Plan()
+    for key, identical in by_fingerprint.items():
+        # A person's label takes precedence over a prediction.
+        best = min(identical, key=lambda photo: photo.is_predicted)
+        folder = folders[best.label]
+        recorded_folders = set(record.photos.get(key, {}))
+        folder_of = {path: top_folder(path, root) for path in existing[key]}
+        current_folders = set(folder_of.values())
+        copies = [
+            path for path in folder_of if real(path) not in originals and not path.is_symlink()
+        ]
+        our_copies = [path for path in copies if folder_of[path] in recorded_folders]
+
+        put_in_class_by_person = (current_folders - recorded_folders) & class_folders
+        moved_by_person = recorded_folders and copies and not our_copies
+        if put_in_class_by_person or moved_by_person:
+            if folder not in current_folders:
+                plan.left_elsewhere += 1
             continue
-        placed[key] = {folder: known.guessed}
-        stale += [path for path in ours if places[path] != folder]
-        if folder not in places.values():
-            wanted += [
-                (path, root / folder) for path in {p.path.name: p.path for p in same}.values()
-            ]
-    if stale and not move:
-        found = f"{len(stale):,} of these photos are already in {root} under another class"
-        remedy = "Name another folder, or pass --overwrite to move them."
-        raise InputError(f"{found}, such as {stale[0]}. {remedy}")
 
-    # Both places are on record during a move, so that one cut short is not taken for a correction.
-    record.photos |= {key: record.photos.get(key, {}) | new for key, new in placed.items()}
-    record.write(root)
-    _copy_all(wanted)
-    for path in stale:
-        remove_file(path)
-    record.photos |= placed
-    record.write(root)
-    if left:
-        log.info(f"{left:,} photos stay under another class in {root}: wcp did not put them there.")
+        plan.placements[key] = {folder: best.is_predicted}
+        plan.stale += [path for path in our_copies if folder_of[path] != folder]
+        if folder not in current_folders:
+            by_name = {photo.path.name: photo.path for photo in identical}
+            plan.copies += [(path, root / folder) for path in by_name.values()]
+    return plan
 
 
-def _copies_in(root: Path, photos: Sequence[Photo]) -> dict[str, list[Path]]:
-    sizes, copies = {photo.path.stat().st_size for photo in photos}, defaultdict(list)
+def _existing_files(root: Path, photos: Sequence[Photo]) -> dict[str, list[Path]]:
+    """List by fingerprint the files under `root` that have the size of one of the `photos`."""
+    sizes = {photo.path.stat().st_size for photo in photos}
+    files = defaultdict(list)
     for path in image_paths(root):
         if path.is_file() and path.stat().st_size in sizes:
-            copies[fingerprint(path)].append(path)
-    return copies
+            files[fingerprint(path)].append(path)
+    return files
 
 
-def _copy_all(wanted: Iterable[tuple[Path, Path]]) -> None:
+def _carry_out(plan: _Plan, root: Path, record: SortRecord) -> None:
+    # Both folders are on record during a move, so that one cut short is not taken for a correction.
+    for key, placement in plan.placements.items():
+        record.photos[key] = record.photos.get(key, {}) | placement
+    record.write(root)
+    _copy_all(plan.copies)
+    for path in plan.stale:
+        remove_file(path)
+    record.photos |= plan.placements
+    record.write(root)
+
+
+def _copy_all(copies: Iterable[tuple[Path, Path]]) -> None:
+    """Copy each file into its folder, with a number after its name if that name is taken."""
     clashes: Counter[Path] = Counter()
-    for path, folder in wanted:
-        copy = plain = folder / path.name
-        while os.path.lexists(copy):
-            clashes[plain] += 1
-            copy = plain.with_stem(f"{path.stem}-{clashes[plain] + 1}")
-        with replacing(copy) as draft:
+    for path, folder in copies:
+        unnumbered = folder / path.name
+        destination = unnumbered
+        while os.path.lexists(destination):
+            clashes[unnumbered] += 1
+            destination = unnumbered.with_stem(f"{path.stem}-{clashes[unnumbered] + 1}")
+        with replacing(destination) as draft:
             shutil.copy2(path, draft)

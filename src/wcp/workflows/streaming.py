@@ -1,6 +1,6 @@
 """Predictions for a table that is larger than memory."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,19 +23,57 @@ def stream_predictions(
     overwrite: bool = False,
     encoding: str | None = None,
 ) -> Counter[str]:
-    """As `Predictions.write`, a piece at a time. Counts the "rows", the "blank" and the "novel"."""
-    path, out, counts = Path(path), Path(out), Counter[str]()
-    require_free(out, overwrite, [path])
+    """Write predictions as `Predictions.write` does, with one piece of the table in memory.
 
-    def tables() -> Iterator[pd.DataFrame]:
-        for file in read_pieces(path, encoding):
-            found = Predictions(model, Source(path, file, path.parent), min_confidence)
-            blank, novel = int(found.guesses.isna().sum()), int(found.novel.sum())
-            counts.update(rows=len(found.guesses), blank=blank, novel=novel)
-            yield found.table(out, probabilities)
+    Parameters
+    ----------
+    model : WCPClassifier, WCPRegressor or WCPTagger
+        A fitted estimator.
+    path : path-like
+        A table in delimited text, JSON Lines or Parquet.
+    out : path-like
+        A .csv, .tsv, .jsonl or .parquet file.
+    min_confidence : float, default 0
+        Rows below this confidence are left blank. Above 0, novel rows are left blank too.
+    probabilities : bool, default False
+        Whether to add each class's probability.
+    overwrite : bool, default False
+        Whether to replace a file at `out`. An input is never replaced.
+    encoding : str, optional
+        The encoding of a text file, as in `wcp.read`.
+
+    Returns
+    -------
+    collections.Counter
+        The number of "rows", and of those that are "blank" and "novel".
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import wcp
+    >>> pets = pd.DataFrame({"weight": [3, 24, 4, 25], "label": ["cat", "dog", None, None]})
+    >>> pets.to_csv("pets.csv", index=False)
+    >>> model = wcp.WCPClassifier(steps=5, random_state=0).fit(*wcp.read("pets.csv"))
+    >>> wcp.stream_predictions(model, "pets.csv", "predictions.csv")["rows"]
+    4
+    """
+    path = Path(path)
+    out = Path(out)
+    require_free(out, overwrite, inputs=[path])
+    counts: Counter[str] = Counter()
+
+    def predicted_pieces() -> Iterator[pd.DataFrame]:
+        for piece in read_pieces(path, encoding):
+            predictions = Predictions(model, Source(path, piece, root=path.parent), min_confidence)
+            counts["rows"] += len(predictions.guesses)
+            counts["blank"] += int(predictions.guesses.isna().sum())
+            counts["novel"] += int(predictions.novel.sum())
+            yield predictions.table(out, probabilities)
 
     if ranks.writes():
-        write_pieces(tables(), out)
+        write_pieces(predicted_pieces(), out)
     else:
-        deque(tables(), 0)  # for this rank's share of the encoding
+        # This rank writes nothing, but must do its share of the encoding.
+        for _ in predicted_pieces():
+            pass
     return counts

@@ -7,7 +7,7 @@ import pandas as pd
 from wcp.common import InputError
 from wcp.data.parsing.labels import is_unlabeled
 from wcp.estimators import ESTIMATORS, Estimator
-from wcp.sources.merging import MergedData
+from wcp.sources.merged_data import MergedData
 from wcp.targets import TARGETS, draw_labels
 from wcp.targets.detection import choose_kind, question_usual_marks
 
@@ -41,7 +41,7 @@ def prepare_task(
         if "classes" not in estimator.get_params():
             raise InputError(f"A {task} has no classes. Leave out --classes.")
         estimator.set_params(classes=listed)
-    decimal_mark = data.places.source[0].decimal_mark
+    decimal_mark = data.locations.source[0].decimal_mark
     labels = TARGETS[task].settle_spelling(data.y, data.X, decimal_mark)
     return PreparedTask(task, estimator, labels)
 
@@ -49,7 +49,7 @@ def prepare_task(
 def task_of(data: MergedData, listed: dict[str, str] | None, mark: str | None) -> str:
     """Tell the task from the labels that are neither blank nor `mark`."""
     labels = data.y[~is_unlabeled(data.y, mark)]
-    in_folders = all(source.is_folder for source in data.places.source.unique())
+    in_folders = all(source.is_folder for source in data.locations.source.unique())
     return choose_kind(labels, listed or (), in_folders)
 
 
