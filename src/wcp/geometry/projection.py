@@ -1,4 +1,6 @@
-"""A linear map, learnt without labels, to coordinates in which near means alike."""
+"""A linear map, learnt without labels, to coordinates in which near rows are alike."""
+
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -6,54 +8,83 @@ from torch import Tensor
 from wcp.geometry.neighbours import nearest_neighbours
 from wcp.nn.fitted import Fitted
 
-NARROW = 64  # columns
+# Data with fewer columns than this keeps them all. Wider data keeps at least so many components.
+NARROW = 64
+# This is the most principal components that are kept.
 WIDEST = 256
-VARIANCE_KEPT = 0.9
-_SAMPLE = 10_000
+
+_VARIANCE_KEPT = 0.9
+_MOST_ROWS = 10_000
+_WHITENING_ROUNDS = 2
+_WHITENING_NEIGHBOURS = 10
+_LEAST_SHRINKAGE = 0.05
 
 
 class Projection(Fitted):
-    """Wide data keeps its leading principal components; narrow data is evened out locally."""
+    """The leading principal components of wide data, or the local whitening of narrow data.
+
+    Attributes
+    ----------
+    centre : Tensor of shape (features,)
+        The mean row.
+    matrix : Tensor of shape (features, components)
+        The map, scaled so that the coordinates have a root mean square of 1.
+    """
 
     centre: Tensor
     matrix: Tensor
 
     def forward(self, rows: Tensor) -> Tensor:
+        """Project `rows`, ignoring any columns beyond those that were fitted."""
         return (rows[:, : len(self.centre)] - self.centre) @ self.matrix
 
     @classmethod
-    def fit(
-        cls, rows: Tensor, most_rows: int = _SAMPLE, scales: Tensor | None = None
-    ) -> "Projection":
-        sample = rows[torch.randperm(len(rows))[: min(_SAMPLE, most_rows)]]
-        centre = sample.mean(0)
-        scales = torch.ones(rows.shape[1]) if scales is None else scales
+    def fit(cls, rows: Tensor, most_rows: int = _MOST_ROWS, scales: Tensor | None = None) -> Self:
+        """Fit a projection to a random sample of `rows`.
+
+        Parameters
+        ----------
+        rows : Tensor of shape (rows, features)
+            The data.
+        most_rows : int, default=10000
+            The size of the sample, which is never above its default.
+        scales : Tensor of shape (features,), optional
+            A factor for each feature, which is applied first.
+        """
+        features = rows.shape[1]
+        if scales is None:
+            scales = torch.ones(features)
+        sample = rows[torch.randperm(len(rows))[: min(_MOST_ROWS, most_rows)]]
+        centre = sample.mean(dim=0)
         sample = (sample - centre) * scales
-        matrix = _components(sample) if rows.shape[1] >= NARROW else local_whitening(sample)
-        size = (sample @ matrix).square().mean().sqrt()
-        return cls(centre=centre, matrix=scales[:, None] * matrix / torch.where(size > 0, size, 1))
+        matrix = _principal_components(sample) if features >= NARROW else local_whitening(sample)
+        root_mean_square = (sample @ matrix).square().mean().sqrt()
+        divisor = torch.where(root_mean_square > 0, root_mean_square, 1)
+        return cls(centre=centre, matrix=scales[:, None] * matrix / divisor)
 
 
-def _components(sample: Tensor) -> Tensor:
-    _, singular, directions = torch.svd_lowrank(sample, q=min(WIDEST, *sample.shape))
-    explained = singular.square().cumsum(0) / sample.square().sum()
-    return directions[:, : max(NARROW, int((explained < VARIANCE_KEPT).sum()))]
+def _principal_components(sample: Tensor) -> Tensor:
+    _, singular_values, directions = torch.svd_lowrank(sample, q=min(WIDEST, *sample.shape))
+    explained = singular_values.square().cumsum(dim=0) / sample.square().sum()
+    needed = int((explained < _VARIANCE_KEPT).sum())
+    return directions[:, : max(NARROW, needed)]
 
 
 def local_whitening(sample: Tensor) -> Tensor:
-    """Shrinks the directions in which neighbours differ, since those seldom part the classes.
+    """Give a square matrix that shrinks the directions in which neighbours differ.
 
-    With more columns the quiet directions are more often noise, so the effect fades to none.
+    Those directions seldom separate the classes. With more columns the quiet directions are more
+    often noise, so the covariance is shrunk towards the identity until the effect fades to none.
     """
     columns = sample.shape[1]
-    caution = max(0.05, (columns / NARROW) ** 2)
-    matrix = identity = torch.eye(columns)
-    for _ in range(2):
-        neighbours, _ = nearest_neighbours(sample @ matrix, 10)
-        steps = (sample[:, None] - sample[neighbours]).flatten(0, 1)
-        variances, directions = torch.linalg.eigh((steps.T @ steps).double())
+    shrinkage = max(_LEAST_SHRINKAGE, (columns / NARROW) ** 2)
+    matrix = torch.eye(columns)
+    for _ in range(_WHITENING_ROUNDS):
+        neighbours, _ = nearest_neighbours(sample @ matrix, _WHITENING_NEIGHBOURS)
+        differences = (sample[:, None] - sample[neighbours]).flatten(0, 1)
+        variances, directions = torch.linalg.eigh((differences.T @ differences).double())
         if not variances.mean() > 0:
-            return identity
-        evened = (variances / variances.mean()).lerp(torch.ones(()).double(), caution)
-        matrix = (directions / evened.sqrt()).float()
+            return torch.eye(columns)
+        shrunk = (variances / variances.mean()).lerp(torch.ones(()).double(), shrinkage)
+        matrix = (directions / shrunk.sqrt()).float()
     return matrix
