@@ -13,11 +13,14 @@ from torch import Tensor
 from wcp.common import InputError
 from wcp.data.images.decoding import common_shape, decode_all
 
-_RIDGE = 1e-5  # for pixels between 0 and 1; it only guards directions with no variance
+# This suits pixels between 0 and 1. It only guards the directions that have no variance.
+_ZCA_RIDGE = 1e-5
+# So many images are converted to floats at once, which bounds the memory.
+_CHUNK_ROWS = 4096
 
 
 class ImageSet(NamedTuple):
-    """Images as bytes, [image, row, column, channel], with classes counted from 0."""
+    """Images as bytes of shape (images, height, width, channels), and classes counted from 0."""
 
     train_images: Tensor
     train_labels: Tensor
@@ -25,18 +28,25 @@ class ImageSet(NamedTuple):
     test_labels: Tensor
 
 
-def _from_hub(repository: str, subset: str, folder: Path | None) -> ImageSet:
+def _load_shards(repository: str, subset: str, folder: Path | None) -> ImageSet:
+    """Read the Parquet shards in `folder`, or download them if there is none."""
     if folder is None:
-        from huggingface_hub import snapshot_download
-
-        wanted = [f"{subset}/train-*.parquet", f"{subset}/test-*.parquet"]
-        try:
-            folder = Path(snapshot_download(repository, repo_type="dataset", allow_patterns=wanted))
-        except Exception as error:  # the Hub's client has no common base for its failures
-            raise InputError(f"Cannot download {repository}: {error}. Pass --data.") from error
+        folder = _download(repository, subset)
     if (folder / subset).is_dir():
         folder = folder / subset
-    return ImageSet(*_read_split(folder, "train"), *_read_split(folder, "test"))
+    train_images, train_labels = _read_split(folder, "train")
+    test_images, test_labels = _read_split(folder, "test")
+    return ImageSet(train_images, train_labels, test_images, test_labels)
+
+
+def _download(repository: str, subset: str) -> Path:
+    from huggingface_hub import snapshot_download
+
+    patterns = [f"{subset}/train-*.parquet", f"{subset}/test-*.parquet"]
+    try:
+        return Path(snapshot_download(repository, repo_type="dataset", allow_patterns=patterns))
+    except Exception as error:  # The Hub's client has no common base class for its failures.
+        raise InputError(f"Cannot download {repository}: {error}. Pass --data.") from error
 
 
 def _read_split(folder: Path, split: str) -> tuple[Tensor, Tensor]:
@@ -54,20 +64,29 @@ def _read_split(folder: Path, split: str) -> tuple[Tensor, Tensor]:
 
 
 DATA_SETS: dict[str, Callable[[Path | None], ImageSet]] = {
-    "cifar10": partial(_from_hub, "uoft-cs/cifar10", "plain_text"),
-    "svhn": partial(_from_hub, "ufldl-stanford/svhn", "cropped_digits"),
-    "mnist": partial(_from_hub, "ylecun/mnist", "mnist"),
+    "cifar10": partial(_load_shards, "uoft-cs/cifar10", "plain_text"),
+    "svhn": partial(_load_shards, "ufldl-stanford/svhn", "cropped_digits"),
+    "mnist": partial(_load_shards, "ylecun/mnist", "mnist"),
 }
 
 
 def fit_zca(images: Tensor) -> Callable[[Tensor], Tensor]:
-    """The map that decorrelates these byte images to unit variance, turning them least."""
+    """Fit ZCA whitening to byte images, and give the function that applies it to a batch.
+
+    Of all maps that decorrelate the pixels to unit variance, it changes the images least.
+    """
     rows = images.flatten(1)
-    centre = sum(part.float().sum(0) for part in rows.split(4096)) / len(rows)
-    covariance = torch.zeros(rows.shape[1], rows.shape[1], dtype=torch.float64)
-    for part in rows.split(4096):
-        centred = (part - centre) / 255
+    features = rows.shape[1]
+    mean = sum(chunk.float().sum(dim=0) for chunk in rows.split(_CHUNK_ROWS)) / len(rows)
+    covariance = torch.zeros(features, features, dtype=torch.float64)
+    for chunk in rows.split(_CHUNK_ROWS):
+        centred = (chunk - mean) / 255
         covariance += (centred.T @ centred).double() / len(rows)
     variances, directions = torch.linalg.eigh(covariance)
-    matrix = ((directions / (variances.clamp_min(0) + _RIDGE).sqrt()) @ directions.T / 255).float()
-    return lambda batch: ((batch.flatten(1) - centre) @ matrix).view(batch.shape)
+    deviations = (variances.clamp_min(0) + _ZCA_RIDGE).sqrt()
+    matrix = ((directions / deviations) @ directions.T / 255).float()
+
+    def whiten(batch: Tensor) -> Tensor:
+        return ((batch.flatten(1) - mean) @ matrix).view(batch.shape)
+
+    return whiten
