@@ -11,6 +11,7 @@ from wcp import WCPClassifier, load
 from wcp.ensemble import HeldOut
 from wcp.ensemble.pool import Fold
 from wcp.targets import draw_labels
+from wcp.training.loop import Trainer
 from wcp.uncertainty import Evidence
 from wcp.uncertainty.class_prior import ClassPrior
 
@@ -123,12 +124,16 @@ def test_repeated_labels_do_not_vouch_for_each_other():
     [
         (31, {}, False),
         (31, {"model": own_network}, False),
-        (300, {"model": own_network, "steps": None, "time": 0.5}, False),
+        (300, {"model": own_network, "steps": None, "time": 60}, False),
         (300, {"model": own_network}, True),
         (300, {}, True),
     ],
 )
-def test_only_an_equal_training_and_a_real_pool_can_show_a_gain(rows, parameters, compared):
+def test_only_an_equal_training_and_a_real_pool_can_show_a_gain(
+    monkeypatch, rows, parameters, compared
+):
+    # A budget buys the same steps on any machine. On a busy one, both trainings would get just one.
+    monkeypatch.setattr(Trainer, "steps_until", lambda _, deadline, share, *rest: round(40 * share))
     X, y, _ = blobs(rows, labels=10)
     model = fit(X, y, **parameters)
     assert (model.evidence_.labels_only_error is not None) == compared
