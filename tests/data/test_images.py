@@ -1,12 +1,14 @@
+"""Images are decoded alike in every mode, and augmented as their recipe says."""
+
 import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
 from helpers import png, stripes, write_shards
-from PIL import Image
+from PIL import ExifTags, Image
 
 import wcp
-from wcp.data.images import decoding as images
+from wcp.data.images import decoding
 from wcp.modalities import defaults
 from wcp.modalities.augment import ImageViews
 from wcp.reproduce.data_sets import DATA_SETS, fit_zca
@@ -22,24 +24,27 @@ def test_every_mode_gives_the_same_pixels(tmp_path, mode):
         else Image.fromarray(GREY).convert(mode)
     )
     image.save(tmp_path / "image.tiff")
-    pixels, unreadable = images.decode_all([tmp_path / "image.tiff"], (16, 16, 3))
+    pixels, unreadable = decoding.decode_all([tmp_path / "image.tiff"], (16, 16, 3))
     assert not unreadable
     np.testing.assert_array_equal(pixels[0], np.stack([GREY] * 3, -1))
 
 
 def test_exif_rotation_and_transparency(tmp_path):
     exif = Image.Exif()
-    exif[274] = 6
+    exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(np.rot90(GREY)).save(tmp_path / "turned.png", exif=exif)
-    pixels, _ = images.decode_all([tmp_path / "turned.png", Image.new("RGBA", (5, 9))], (16, 16, 1))
+    pixels, _ = decoding.decode_all(
+        [tmp_path / "turned.png", Image.new("RGBA", (5, 9))], (16, 16, 1)
+    )
     np.testing.assert_array_equal(pixels[0, ..., 0], GREY)
     assert (pixels[1] == 255).all()
 
 
 def test_unreadable_and_oversized_images_are_listed(monkeypatch):
     monkeypatch.setattr("wcp.common.limits.IMAGE_PIXELS", 300)
-    good, large = png(GREY[..., None]), png(np.zeros((20, 20, 1), np.uint8))
-    _, unreadable = images.decode_all(
+    good = png(GREY[..., None])
+    large = png(np.zeros((20, 20, 1), np.uint8))
+    _, unreadable = decoding.decode_all(
         [good, b"rubbish", good[:50], None, "nowhere.png", large], (8, 8, 1)
     )
     assert list(unreadable) == [1, 2, 3, 4, 5]
@@ -47,10 +52,10 @@ def test_unreadable_and_oversized_images_are_listed(monkeypatch):
 
 
 def test_a_set_too_large_for_memory_trains_from_a_map(monkeypatch):
-    monkeypatch.setattr(images, "_IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(decoding, "_IN_MEMORY_BYTES", 0)
     monkeypatch.setattr("wcp.training.batches._RESIDENT_BYTES", 0)
     X, truth = stripes(40)
-    assert isinstance(images.decode_all(X, (16, 16, 3))[0], np.memmap)
+    assert isinstance(decoding.decode_all(X, (16, 16, 3)).pixels, np.memmap)
     assert wcp.WCPClassifier(steps=30, random_state=0).fit(X, truth).score(X, truth) > 0.9
 
 
@@ -68,7 +73,8 @@ def test_weak_views_are_exactly_the_reflected_shifts(flip):
     image = torch.rand(1, 6, 7, 2)
     padded = F.pad(image.permute(0, 3, 1, 2), (2,) * 4, "reflect")[0]
     crops = [padded[:, r : r + 6, c : c + 7] for r in range(5) for c in range(5)]
-    crops += [crop.flip(2) for crop in crops] * flip
+    if flip:
+        crops += [crop.flip(2) for crop in crops]
     views = ImageViews(2, flip)(image.expand(1000, -1, -1, -1), "weak")
     assert {tuple(v.flatten().tolist()) for v in views} == {
         tuple(c.flatten().tolist()) for c in crops

@@ -2,6 +2,7 @@
 
 import tracemalloc
 from datetime import UTC, datetime, time
+from unittest.mock import Mock
 
 import numpy as np
 import openpyxl
@@ -52,12 +53,12 @@ def test_encodings(tmp_path, label, saved, named):
 @pytest.mark.parametrize("make", [pa.table, pl.DataFrame, pl.LazyFrame])
 def test_any_dataframe_goes_by_name(make):
     columns = {"mass": MINUTES.tolist(), "age": np.sqrt(MINUTES[::-1]).tolist()}
-    turned = make(dict(reversed(columns.items())))
-    assert torch.equal(features(make(columns), turned), features(pd.DataFrame(columns)))
+    reordered = make(dict(reversed(columns.items())))
+    assert torch.equal(features(make(columns), reordered), features(pd.DataFrame(columns)))
 
 
 @pytest.mark.parametrize(
-    "format_cell",
+    "from_minutes",
     [
         lambda m: pd.Timedelta(minutes=m),
         lambda m: str(pd.Timedelta(minutes=m)),
@@ -68,24 +69,22 @@ def test_any_dataframe_goes_by_name(make):
         lambda m: f"PT{m}M",
     ],
 )
-def test_durations_and_clock_times_are_quantities(format_cell):
-    spelled = pd.DataFrame({"when": [format_cell(m) for m in MINUTES.tolist()]})
+def test_durations_and_clock_times_are_quantities(from_minutes):
+    spelled = pd.DataFrame({"when": [from_minutes(m) for m in MINUTES.tolist()]})
     torch.testing.assert_close(features(spelled), features(pd.DataFrame({"when": MINUTES})))
 
 
 def test_a_timestamps_hour_is_a_quantity():
     stamps = pd.Timestamp("2024-01-01", tz="Etc/GMT-2") + pd.to_timedelta(MINUTES, "min")
     for column in (stamps, stamps.astype(str), stamps.tz_localize(None)):
-        found = features(pd.DataFrame({"when": column}))[:, -1:]
-        torch.testing.assert_close(found, features(pd.DataFrame({"when": MINUTES})))
+        hours = features(pd.DataFrame({"when": column}))[:, -1:]
+        torch.testing.assert_close(hours, features(pd.DataFrame({"when": MINUTES})))
 
 
 def test_serials_match_the_dates_spelled_out():
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(MINUTES, "D")
-    spelled, serials = (
-        pd.DataFrame({"date": days.astype(str)}),
-        pd.DataFrame({"date": MINUTES + 43831}),
-    )
+    spelled = pd.DataFrame({"date": days.astype(str)})
+    serials = pd.DataFrame({"date": MINUTES + 43831})
     for first, later in ((spelled, serials), (serials, spelled), (serials, serials.astype(str))):
         torch.testing.assert_close(features(first, later), features(spelled))
 
@@ -127,14 +126,14 @@ def test_a_fourth_band_is_transparency_only_where_the_file_says_so():
 
 @pytest.fixture
 def workbook(tmp_path):
-    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as annotations:
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
         for name, rows in {"Data": 4, "Small": 2, "Lookup": 50}.items():
-            sheet = annotations.add_worksheet(name)
+            sheet = book.add_worksheet(name)
             sheet.write_column("A1", ["size", *np.sqrt(range(rows))])
             sheet.write("B1", "label")
             sheet.merge_range("B2:B3", name)
         sheet.hide()
-        annotations.get_worksheet_by_name("Data").write("XFD1048576", "stray")
+        book.get_worksheet_by_name("Data").write("XFD1048576", "stray")
     return tmp_path / "t.xlsx"
 
 
@@ -143,7 +142,8 @@ def test_merged_cells_hidden_sheets_and_a_stray_cell(workbook):
     labels = wcp.read(workbook)[1].fillna("").tolist()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (labels, peak < 20e6) == (["Data", "Data", "", ""], True)
+    assert labels == ["Data", "Data", "", ""]
+    assert peak < 20e6
     assert wcp.read(workbook, sheet="small")[1].tolist() == ["Small"] * 2
     with pytest.raises(wcp.InputError, match="Did you mean 'Small'"):
         wcp.read(workbook, sheet="Smal")
@@ -161,14 +161,16 @@ def test_a_workbook_takes_dates_with_a_zone_and_no_formula(tmp_path):
     table = pd.DataFrame({"when": [datetime(2024, 5, 1, 9, tzinfo=UTC)], "note": ["{=1+1}"]})
     write_table(table, tmp_path / "t.xlsx")
     when, note = openpyxl.load_workbook(tmp_path / "t.xlsx").active[2]
-    assert (pd.Timestamp(when.value), note.data_type) == (table.when[0], "s")
+    assert pd.Timestamp(when.value) == table.when[0]
+    assert note.data_type == "s"
 
 
 def test_a_header_in_another_case_is_matched_in_linear_time(monkeypatch):
-    calls, table = [], pd.DataFrame(np.zeros((1, 200))).add_prefix("gene")
-    monkeypatch.setattr(examples, "name_key", lambda name: calls.append(name) or name.lower())
+    table = pd.DataFrame(np.zeros((1, 200))).add_prefix("gene")
+    name_key = Mock(wraps=examples.name_key)
+    monkeypatch.setattr(examples, "name_key", name_key)
     assert list(examples.aligned(table.rename(columns=str.upper), table)) == list(table)
-    assert len(calls) == 400
+    assert name_key.call_count == 400
 
 
 def test_a_huge_cell_is_not_stored():
@@ -177,7 +179,8 @@ def test_a_huge_cell_is_not_stored():
 
 
 def mixed_table():
-    table, rng = pets(60, labels=20)[0], np.random.default_rng(0)
+    table, _ = pets(60, labels=20)
+    rng = np.random.default_rng(0)
     return table.assign(
         amount=[f"{v:,}".replace(",", ".") for v in rng.integers(500, 4000, 60)],
         rate=[None if v < 2 else f"{v:.1f}".replace(".", ",") for v in rng.uniform(1, 9, 60)],
@@ -191,8 +194,9 @@ def mixed_table():
 
 @pytest.fixture(scope="module")
 def fitted(tmp_path_factory):
-    """Rows, their probabilities in one batch, and the model after saving and loading."""
-    X, folder = mixed_table(), tmp_path_factory.mktemp("run")
+    """Give rows, their probabilities in one batch, and the model after saving and loading."""
+    X = mixed_table()
+    folder = tmp_path_factory.mktemp("run")
     y = X.pop("label")
     model = wcp.WCPClassifier(steps=10, random_state=0).fit(X, y)
     model.save(folder)
@@ -205,12 +209,13 @@ def fitted(tmp_path_factory):
     st.sampled_from([".csv", ".tsv", ".xlsx", ".parquet", ".jsonl", ".json"]),
     st.randoms(),
 )
-def test_a_row_gets_the_same_answer_alone_in_any_batch_and_in_any_form(
+def test_a_row_gets_the_same_prediction_alone_in_any_batch_and_in_any_form(
     fitted, tmp_path_factory, rows, suffix, random
 ):
     X, expected, model = fitted
     batch = X.iloc[rows][random.sample(list(X), X.shape[1])]
-    write_table(batch, path := tmp_path_factory.mktemp("batch") / f"rows{suffix}")
+    path = tmp_path_factory.mktemp("batch") / f"rows{suffix}"
+    write_table(batch, path)
     for form in (batch, pa.Table.from_pandas(batch), open_table(path).table):
         np.testing.assert_allclose(model.predict_proba(form), expected[rows], atol=1e-5)
     np.testing.assert_allclose(model.predict_proba(batch[:1]), expected[rows[:1]], atol=1e-5)

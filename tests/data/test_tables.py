@@ -16,20 +16,20 @@ TABLE = pets()[0].assign(price=lambda t: t.weight * 100.5, sound=lambda t: t.sou
 CSV = TABLE.to_csv(index=False)
 
 
-def understood(path):
+def features_and_labels(path):
     X, y = wcp.read(path, "label")
     features, _ = fit_modality(Request(X)).encode(X, torch.device("cpu"))
     return features, [label.strip() for label in y.dropna() if label.strip()]
 
 
-def respelled(column, format_cell, **options):
-    return TABLE.assign(**{column: TABLE[column].map(format_cell)}).to_csv(index=False, **options)
+def respelled(column, formatter, **options):
+    return TABLE.assign(**{column: TABLE[column].map(formatter)}).to_csv(index=False, **options)
 
 
 SPELLINGS = {
     "semicolons and decimal commas": TABLE.to_csv(index=False, sep=";", decimal=","),
     "tabs": TABLE.to_csv(index=False, sep="\t"),
-    "all quoted, CRLF": TABLE.to_csv(index=False, quoting=1, lineterminator="\r\n"),
+    "all quoted, CRLF": TABLE.to_csv(index=False, quoting=csv.QUOTE_ALL, lineterminator="\r\n"),
     "padded": CSV.replace(",", " ,  "),
     "title": "Pets of 2024\nExported, by hand,,,,\n\n" + CSV,
     "empty rows": CSV.replace("\n", "\n\n,,,,,\n", 5),
@@ -48,7 +48,7 @@ SPELLINGS = {
     "month first": respelled("born", lambda day: day.strftime("%m/%d/%Y")),
     "month names": respelled("born", lambda day: day.strftime("%b %d, %Y")),
     "no last separator": CSV.replace(",\n", "\n"),
-    "quotes after spaces": TABLE.to_csv(index=False, quoting=1).replace('","', '", "'),
+    "quotes after spaces": TABLE.to_csv(index=False, quoting=csv.QUOTE_ALL).replace('","', '", "'),
     "a title of two lines": '"Pets\nof 2024",,\n' + CSV,
     "carriage returns": CSV.replace("\n", "\r"),
     "utf-8-sig": CSV.encode("utf-8-sig"),
@@ -60,7 +60,7 @@ SPELLINGS = {
 @pytest.fixture
 def clean(tmp_path):
     (tmp_path / "clean.csv").write_text(CSV, "utf-8")
-    return understood(tmp_path / "clean.csv")
+    return features_and_labels(tmp_path / "clean.csv")
 
 
 @pytest.mark.parametrize("spelling", SPELLINGS)
@@ -69,7 +69,7 @@ def test_spellings(tmp_path, clean, spelling):
     (tmp_path / "table.txt").write_bytes(
         content if isinstance(content, bytes) else content.encode()
     )
-    features, labels = understood(tmp_path / "table.txt")
+    features, labels = features_and_labels(tmp_path / "table.txt")
     torch.testing.assert_close(features, clean[0])
     assert labels == clean[1]
 
@@ -77,7 +77,7 @@ def test_spellings(tmp_path, clean, spelling):
 @pytest.mark.parametrize("suffix", [".tsv", ".parquet", ".jsonl", ".json", ".xlsx"])
 def test_formats(tmp_path, clean, suffix):
     write_table(TABLE, tmp_path / f"table{suffix}")
-    features, labels = understood(tmp_path / f"table{suffix}")
+    features, labels = features_and_labels(tmp_path / f"table{suffix}")
     torch.testing.assert_close(features, clean[0])
     assert labels == clean[1]
 
@@ -100,13 +100,13 @@ def test_formats(tmp_path, clean, suffix):
 def test_what_cannot_be_read_names_its_cause(tmp_path, content, cause):
     (tmp_path / "table.csv").write_text(content)
     with pytest.raises(wcp.InputError, match=cause):
-        understood(tmp_path / "table.csv")
+        features_and_labels(tmp_path / "table.csv")
 
 
 @pytest.mark.parametrize(("separator", "larger"), [(",", 0), (";", 1)])
 def test_the_separator_settles_a_lone_comma(tmp_path, separator, larger):
     (tmp_path / "table.csv").write_text('a|label\n"1,234"|x\n987|y\n'.replace("|", separator))
-    assert understood(tmp_path / "table.csv")[0].argmax() == larger
+    assert features_and_labels(tmp_path / "table.csv")[0].argmax() == larger
 
 
 def test_one_column_of_sentences_keeps_its_commas(tmp_path):
@@ -120,7 +120,8 @@ def test_one_column_of_sentences_keeps_its_commas(tmp_path):
 
 @given(st.lists(st.text("=+-@'\",;a1\n\r", min_size=1, max_size=6), min_size=1, max_size=5))
 def test_written_cells_are_no_formulas_and_read_back(tmp_path_factory, cells):
-    path, cells = tmp_path_factory.mktemp("sheet") / "sheet.csv", [f"{cell}z" for cell in cells]
+    path = tmp_path_factory.mktemp("sheet") / "sheet.csv"
+    cells = [f"{cell}z" for cell in cells]
     write_table(pd.DataFrame({"=key": range(len(cells)), "text": cells}), path)
     as_opened = pd.read_csv(path, dtype=str, header=None).to_numpy().ravel()
     assert not any(cell.startswith(tuple("=+-@")) for cell in as_opened)
@@ -137,11 +138,14 @@ CELLS = st.text('ab1 é",;\n', max_size=5).map(lambda cell: f"x{cell}") | st.jus
 def test_both_parsers_agree_with_the_csv_module(tmp_path_factory, rows, short_row, quote_all):
     path = tmp_path_factory.mktemp("sheet") / "sheet.csv"
     rows = [[f"r{number}", *cells] for number, cells in enumerate(rows)]
+    written = [["key", "first", "second"], *rows]
+    if short_row:
+        written.append(["short", "x"])
+        rows.append(["short", "x", ""])
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
-        writer.writerows([["key", "first", "second"], *rows, *[["short", "x"]] * short_row])
-    found = open_table(path).table.fillna("").to_numpy().tolist()
-    assert found == rows + [["short", "x", ""]] * short_row
+        writer.writerows(written)
+    assert open_table(path).table.fillna("").to_numpy().tolist() == rows
 
 
 def test_a_format_that_cannot_be_written_is_refused(tmp_path):

@@ -1,1 +1,1 @@
-"""Safe writing, the files of a run, and the cache."""
+"""Atomic writing, the files of a run, and the cache."""

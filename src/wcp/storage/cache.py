@@ -13,58 +13,77 @@ import platformdirs
 from wcp.common import log
 
 _SETUP = """
-PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
 CREATE TABLE IF NOT EXISTS checked_vectors (key BLOB PRIMARY KEY, vector BLOB, checksum INTEGER)
 """
+_SELECT = "SELECT CAST(vector AS BLOB), checksum FROM checked_vectors WHERE key = ?"
+_REPLACE = "REPLACE INTO checked_vectors VALUES (?, ?, ?)"
 
 
 def cache_folder() -> Path:
-    folder = Path(os.environ.get("WCP_CACHE") or platformdirs.user_cache_path("wcp", False))
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # embeddings reveal their texts
+    """Give the user's cache folder, and make it if need be."""
+    default = platformdirs.user_cache_path("wcp", appauthor=False)
+    folder = Path(os.environ.get("WCP_CACHE") or default)
+    # The folder is private, because embeddings reveal their texts.
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     return folder
 
 
 class EmbeddingCache:
-    """Vectors by a digest of the encoder and the content. After any failure it is just empty."""
+    """A store of float32 vectors, keyed by a digest of the encoder and the content.
+
+    After any failure it warns once and then acts as an empty cache.
+    """
 
     def __init__(self) -> None:
         self._database: sqlite3.Connection | None = None
-        with self._forgiving():
+        with self._closing_on_failure():
             self._path = cache_folder() / "embeddings.sqlite"
             self._database = sqlite3.connect(self._path, timeout=60)
             self._database.executescript(_SETUP)
 
     def find(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-        query = "SELECT CAST(vector AS BLOB), checksum FROM checked_vectors WHERE key = ?"
-        found = {}
-        if self._database:
-            with self._forgiving():
-                for key in keys:
-                    vector, checksum = self._database.execute(query, (key,)).fetchone() or (b"", 0)
-                    if vector and zlib.crc32(key + vector) == checksum:
-                        found[key] = np.frombuffer(zlib.decompress(vector), np.float32)
-        return found
+        """Give the vectors of those `keys` that are stored and undamaged."""
+        if not self._database:
+            return {}
+        vectors = {}
+        with self._closing_on_failure():
+            for key in keys:
+                row = self._database.execute(_SELECT, (key,)).fetchone()
+                if row is None:
+                    continue
+                compressed, checksum = row
+                if compressed and zlib.crc32(key + compressed) == checksum:
+                    vectors[key] = np.frombuffer(zlib.decompress(compressed), np.float32)
+        return vectors
 
     def add(self, vectors: Mapping[bytes, np.ndarray]) -> None:
-        # Most of a text's spelling is zeros.
-        packed = {key: zlib.compress(vector.tobytes(), 1) for key, vector in vectors.items()}
-        rows = [(key, vector, zlib.crc32(key + vector)) for key, vector in packed.items()]
-        if self._database:
-            with self._forgiving(), self._database as database:
-                database.executemany("REPLACE INTO checked_vectors VALUES (?, ?, ?)", rows)
+        """Store `vectors` in one transaction."""
+        if not self._database:
+            return
+        rows = []
+        for key, vector in vectors.items():
+            # Compression pays, because most of a text's n-gram features are zeros.
+            compressed = zlib.compress(vector.tobytes(), level=1)
+            rows.append((key, compressed, zlib.crc32(key + compressed)))
+        with self._closing_on_failure(), self._database as database:
+            database.executemany(_REPLACE, rows)
 
     def close(self) -> None:
+        """Close the database. The cache is empty from then on."""
         if self._database:
             self._database.close()
             self._database = None
 
     @contextmanager
-    def _forgiving(self) -> Iterator[None]:
+    def _closing_on_failure(self) -> Iterator[None]:
         try:
             yield
         except (OSError, sqlite3.Error) as error:
             self.close()
             log.warning(f"Embeddings are not cached this time ({error}). WCP_CACHE moves them.")
-            if type(error) is sqlite3.DatabaseError:  # it is damaged; its subclasses say otherwise
+            # Only this exact class means a damaged file. Its subclasses have other causes.
+            if type(error) is sqlite3.DatabaseError:
                 with suppress(OSError):
                     self._path.unlink()

@@ -1,4 +1,4 @@
-"""The one way to write: a crash or a full disk leaves what was there, whole."""
+"""Atomic writing: a crash or a full disk leaves the old files whole."""
 
 import os
 import secrets
@@ -8,32 +8,41 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
 
-DRAFTS = ".draft-[0-9]*-" + "[0-9a-f]" * 8 + "-*"
+# This glob matches what a draft's name has before the name of its file: a process ID and a token.
+DRAFT_PREFIX = ".draft-[0-9]*-" + "[0-9a-f]" * 8 + "-"
+# A prefix must not push a name beyond the file system's limit, so only its end is kept.
+_KEPT_NAME_LENGTH = 50
+# For `os.chown`, this leaves the owner as it is.
+_SAME_OWNER = -1
 
-# Each file's draft, or None if the file is to go.
+# Each file maps to its draft, or to None if it is to be removed.
 _Drafts = dict[Path, Path | None]
-_waiting: ContextVar[_Drafts | None] = ContextVar("waiting", default=None)
+_pending_drafts: ContextVar[_Drafts | None] = ContextVar("pending_drafts", default=None)
 
 
 def real(path: Path) -> Path:
-    """Where `path` leads, past links and "..", whether or not its folders exist yet."""
+    """Resolve links and ".." in `path`, whether or not its folders exist yet."""
     return Path(os.path.realpath(path))
 
 
 @contextmanager
 def together() -> Iterator[_Drafts]:
-    """What is written inside takes effect at the end, in order, and all of it or none."""
-    if (outer := _waiting.get()) is not None:
-        yield outer
+    """Make the writes in the block one transaction.
+
+    They take effect at its end, in order, and all of them or none. A nested block joins the outer.
+    """
+    outer_drafts = _pending_drafts.get()
+    if outer_drafts is not None:
+        yield outer_drafts
         return
     drafts: _Drafts = {}
-    token = _waiting.set(drafts)
+    token = _pending_drafts.set(drafts)
     try:
         try:
             yield drafts
         finally:
-            _waiting.reset(token)
-        _put_in_place(drafts)
+            _pending_drafts.reset(token)
+        _commit(drafts)
     finally:
         for draft in filter(None, drafts.values()):
             with suppress(OSError):
@@ -42,49 +51,57 @@ def together() -> Iterator[_Drafts]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write. Once whole and on disk, it takes the place that `path` leads to."""
+    """Give a draft to write, which replaces the file at `path` once it is whole and on disk."""
     target = real(path)
-    draft = target.with_name(f".draft-{os.getpid()}-{secrets.token_hex(4)}-{target.name[-50:]}")
-    with together() as drafts, _naming(path):
+    short_name = target.name[-_KEPT_NAME_LENGTH:]
+    draft = target.with_name(f".draft-{os.getpid()}-{secrets.token_hex(4)}-{short_name}")
+    with together() as drafts, _naming_in_errors(path):
         drafts[target] = draft
         target.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
-        with draft.open("rb+") as written:
+        # The old file may be private, so its draft is too until it gets the same permissions.
+        draft.touch(mode=0o600 if target.exists() else 0o666, exist_ok=False)
+        with draft.open("rb+") as file:
             yield draft
-            os.fsync(written.fileno())
+            os.fsync(file.fileno())
         if target.exists():
-            _take_permissions(target, draft)
+            _copy_permissions(target, draft)
 
 
 def write_file(path: Path, content: str | bytes) -> None:
+    """Write a whole file atomically. Text is written as UTF-8."""
     with replacing(path) as draft:
         draft.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def remove_file(path: Path) -> None:
+    """Remove a file, as a part of the current transaction if there is one."""
     with together() as drafts:
         drafts[real(path)] = None
 
 
-def previous(path: Path) -> Path:
-    """Where the old file waits while several are replaced `together`.
+def backup_path(path: Path) -> Path:
+    """Give the place where the old file is kept while several are replaced `together`.
 
-    The last one's is made last and removed first. If it is there, they were cut short.
+    The last file's backup is made last and removed first. If it exists, the transaction was cut
+    short.
     """
     target = real(path)
-    return target.with_name(f".wcp-previous-{target.name[-50:]}")
+    return target.with_name(f".wcp-previous-{target.name[-_KEPT_NAME_LENGTH:]}")
 
 
 def restore(paths: Iterable[Path]) -> None:
-    """Bring back the `previous` files."""
+    """Bring back the backups of those `paths` that have one."""
     for path in paths:
-        if previous(path).exists():
-            previous(path).replace(real(path))
-            previous(path).unlink(missing_ok=True)  # renaming a file onto itself leaves both names
+        backup = backup_path(path)
+        if backup.exists():
+            backup.replace(real(path))
+            # Renaming a hard link onto its own file leaves both names.
+            backup.unlink(missing_ok=True)
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def _naming_in_errors(path: Path) -> Iterator[None]:
+    """Make a failure name the user's `path`, and not its draft."""
     try:
         yield
     except OSError as error:
@@ -92,41 +109,44 @@ def _naming(path: Path) -> Iterator[None]:
         raise OSError(error.errno, f"Cannot write {path}: {reason}.") from error
 
 
-def _put_in_place(drafts: _Drafts) -> None:
-    new = [target for target in drafts if not target.exists()]
-    old = [target for target in drafts if target.exists()] if len(drafts) > 1 else []
-    for target in reversed(old):
-        previous(target).unlink(missing_ok=True)
+def _commit(drafts: _Drafts) -> None:
+    """Move the drafts into place, and roll back if that fails."""
+    created = [target for target in drafts if not target.exists()]
+    # One rename is atomic by itself, and needs no backup.
+    backed_up = [target for target in drafts if target.exists()] if len(drafts) > 1 else []
+    for target in reversed(backed_up):
+        backup_path(target).unlink(missing_ok=True)
     try:
-        for target in old:
-            _keep(target)
+        for target in backed_up:
+            _back_up(target)
         for target, draft in drafts.items():
-            with _naming(target):
+            with _naming_in_errors(target):
                 if draft is None:
                     target.unlink(missing_ok=True)
                 else:
                     draft.replace(target)
     except BaseException:
-        for target in new:
+        for target in created:
             target.unlink(missing_ok=True)
-        restore(old)
+        restore(backed_up)
         raise
-    for target in reversed(old):
-        previous(target).unlink()
+    for target in reversed(backed_up):
+        backup_path(target).unlink()
 
 
-def _keep(target: Path) -> None:
+def _back_up(target: Path) -> None:
     try:
-        os.link(target, previous(target))
-    except OSError:  # a file system without hard links
-        with replacing(previous(target)) as draft:
+        os.link(target, backup_path(target))
+    except OSError:  # Some file systems have no hard links.
+        with replacing(backup_path(target)) as draft:
             shutil.copy2(target, draft)
 
 
-def _take_permissions(old: Path, new: Path) -> None:
+def _copy_permissions(old: Path, new: Path) -> None:
     status = old.stat()
-    for owner in (-1, status.st_uid):  # anyone may keep the group, and root the owner too
+    # Anyone may keep the group, but only root may keep the owner too. Windows has neither.
+    for owner in (_SAME_OWNER, status.st_uid):
         with suppress(OSError, AttributeError):
             os.chown(new, owner, status.st_gid)
-    with suppress(OSError):  # some file systems have no permissions
+    with suppress(OSError):  # Some file systems have no permissions.
         shutil.copymode(old, new)

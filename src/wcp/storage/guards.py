@@ -1,4 +1,7 @@
-"""Checks, before the work, that an output can be written and will destroy nothing."""
+"""Checks, before the work, that an output can be written and will destroy nothing.
+
+The command runs them before any heavy import, so this module must not need NumPy or pandas.
+"""
 
 import os
 import tempfile
@@ -13,36 +16,53 @@ Inputs = Iterable[Path | str]
 
 
 def require_present(*paths: Path | None) -> None:
+    """Raise `InputError` unless every path that is given exists."""
     for path in paths:
         if path is not None and not path.exists():
             raise InputError(f"There is no file or folder {path}.")
 
 
 def require_free(path: Path, overwrite: bool, inputs: Inputs = (), may_be: str = "") -> None:
-    """`path` is none of the `inputs`, and no part of a run but the one that it `may_be`."""
+    """Raise `InputError` unless a file can be written at `path` without harm.
+
+    Parameters
+    ----------
+    path : Path
+        The file to write.
+    overwrite : bool
+        Whether an ordinary file that is already there may be replaced.
+    inputs : iterable of Path or str
+        The files that the command reads, which are never replaced.
+    may_be : str
+        The name of the one file of a run that `path` may be, such as its report.
+    """
     target = real(path)
     if target.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a device or a pipe. Name a file.")
     require_no_input(path, inputs)
-    for name in (target, real(path.parent) / path.name):
-        if name.name != may_be and run_files.is_part_of_run(name):
-            raise InputError(f"{path} is a part of the run in {name.parent}. Name another file.")
+    # If `path` is a link, either of its ends may lie in a run.
+    link = real(path.parent) / path.name
+    for file in (target, link):
+        if file.name != may_be and run_files.is_part_of_run(file):
+            raise InputError(f"{path} is a part of the run in {file.parent}. Name another file.")
     if target.exists() and not overwrite:
         raise InputError(f"{path} already exists. Name another, or pass --overwrite.")
     require_writable(target.parent)
 
 
 def code_files(encoder: object, model: object) -> Iterator[Path]:
-    """The files of an encoder's folder, and of the module with the user's own network."""
+    """Yield the files of an encoder's folder, and the module that has the user's own network."""
     if encoder and Path(str(encoder)).is_dir():
         yield from Path(str(encoder)).rglob("*")
     if isinstance(model, str):
-        yield Path(model.partition(":")[0].replace(".", "/") + ".py")
+        module = model.partition(":")[0]
+        yield Path(module.replace(".", "/") + ".py")
 
 
 def require_no_input(path: Path, inputs: Inputs) -> None:
+    """Raise `InputError` if `path` is one of the `inputs`, under any name."""
     if not real(path).exists():
         return
     status = real(path).stat()
@@ -52,15 +72,20 @@ def require_no_input(path: Path, inputs: Inputs) -> None:
 
 
 def require_writable(folder: Path) -> None:
+    """Raise `InputError` unless files can be made in `folder`, which need not exist yet."""
+    target = real(folder)
     try:
-        nearest = next(path for path in (real(folder), *real(folder).parents) if path.exists())
+        nearest = next(path for path in (target, *target.parents) if path.exists())
         tempfile.TemporaryFile(dir=nearest).close()
     except OSError as error:
         raise InputError(f"Cannot write to {folder}: {error.strerror}.") from error
 
 
 def require_outside(root: Path, data: Path) -> None:
+    """Raise `InputError` unless the photos in `data` can safely be sorted into `root`."""
     if real(root).is_relative_to(real(data)):
-        harm = "where the next training would take the copies for labeled photos"
-        raise InputError(f"{root} lies in {data}, {harm}. Sort into a folder outside it.")
+        raise InputError(
+            f"{root} lies in {data}, where the next training would take the copies for labeled "
+            "photos. Sort into a folder outside it."
+        )
     require_writable(root)

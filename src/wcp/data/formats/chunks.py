@@ -1,4 +1,4 @@
-"""A table that may be larger than memory, read and written a piece at a time."""
+"""A table that may be larger than memory, read and written a chunk at a time."""
 
 import codecs
 import shutil
@@ -11,89 +11,134 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from wcp.data.formats import tables, workbooks
-from wcp.data.formats.delimited import DelimitedFile, records
-from wcp.data.formats.layout import SAMPLE_ROWS
-from wcp.data.formats.tables import Records, TableFile
+from wcp.data.formats import csv_parsing, json_tables, parquet_tables, workbooks
+from wcp.data.formats.delimited import DelimitedFile
+from wcp.data.formats.errors import reading, writing
+from wcp.data.formats.layout import SAMPLE_ROWS, Ends
+from wcp.data.formats.tables import Records, TableFile, write_as
 from wcp.data.formats.text_files import read_text
 from wcp.storage.files import replacing
 
-LARGE, PIECE = 256 << 20, 32 << 20  # bytes
-_WHOLE = (".json", *workbooks.SUFFIXES)
+# A smaller table is read whole.
+LARGE_BYTES = 256 << 20
+CHUNK_BYTES = 32 << 20
+# These formats can only be read and written whole.
+_WHOLE_SUFFIXES = (".json", *workbooks.SUFFIXES)
 
 
 def comes_in_pieces(path: Path, out: Path) -> bool:
-    if not path.is_file() or {path.suffix.lower(), out.suffix.lower()} & set(_WHOLE):
+    """Tell whether the table at `path` is large, and can be streamed from there to `out`."""
+    suffix = path.suffix.lower()
+    if not path.is_file() or suffix in _WHOLE_SUFFIXES or out.suffix.lower() in _WHOLE_SUFFIXES:
         return False
-    if path.suffix.lower() == ".parquet":
-        return _unpacked(pq.ParquetFile(path)) > LARGE
+    with reading(path):
+        if suffix == parquet_tables.SUFFIX:
+            return _uncompressed_bytes(pq.ParquetFile(path)) > LARGE_BYTES
+        return path.stat().st_size > LARGE_BYTES and not _has_wide_characters(path)
+
+
+def _has_wide_characters(path: Path) -> bool:
+    """Tell whether the file is UTF-16 or UTF-32, whose lines cannot be split as bytes."""
     with path.open("rb") as file:
-        wide = b"\0" in (start := file.read(100)) or start.startswith(codecs.BOM_UTF16)
-    return path.stat().st_size > LARGE and not wide
+        start = file.read(100)
+    return b"\0" in start or start.startswith(codecs.BOM_UTF16)
+
+
+def _uncompressed_bytes(file: pq.ParquetFile) -> int:
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    stated = sum(group.total_byte_size for group in groups)
+    # The stated size is that of dictionary codes, while in memory a cell takes about 8 bytes.
+    return max(stated, 8 * file.metadata.num_rows * len(file.schema))
 
 
 def read_pieces(path: Path, encoding: str | None) -> Iterator[TableFile]:
-    if path.suffix.lower() == ".parquet":
-        stored = pq.ParquetFile(path)
-        for batch in stored.iter_batches(1 + stored.metadata.num_rows * PIECE // _unpacked(stored)):
-            yield tables.of_arrow(pa.Table.from_batches([batch], stored.schema_arrow))
-    elif path.suffix.lower() in tables.JSON:
-        columns = pd.Index([])
-        with path.open("rb") as file:
-            while lines := b"".join(file.readlines(PIECE)):
-                table = tables.of_json(path, read_text(path, encoding, lines).strip()).table
-                columns = columns.union(table.columns, sort=False)
-                yield Records(table.reindex(columns=columns))
-    else:
-        yield from _delimited(path, encoding)
+    """Yield the table at `path` in chunks of about `CHUNK_BYTES`."""
+    suffix = path.suffix.lower()
+    with reading(path):
+        if suffix == parquet_tables.SUFFIX:
+            yield from _parquet_chunks(path)
+        elif suffix in json_tables.SUFFIXES:
+            yield from _json_chunks(path, encoding)
+        else:
+            yield from _delimited_chunks(path, encoding)
 
 
-def _unpacked(stored: pq.ParquetFile) -> int:
-    groups = map(stored.metadata.row_group, range(stored.num_row_groups))
-    return max(
-        sum(g.total_byte_size for g in groups), 8 * stored.metadata.num_rows * len(stored.schema)
-    )
+def _parquet_chunks(path: Path) -> Iterator[Records]:
+    file = pq.ParquetFile(path)
+    chunk_rows = 1 + file.metadata.num_rows * CHUNK_BYTES // _uncompressed_bytes(file)
+    for batch in file.iter_batches(batch_size=chunk_rows):
+        stored = pa.Table.from_batches([batch], schema=file.schema_arrow)
+        yield Records(parquet_tables.from_arrow(stored))
 
 
-def _delimited(path: Path, encoding: str | None) -> Iterator[DelimitedFile]:
+def _json_chunks(path: Path, encoding: str | None) -> Iterator[Records]:
+    columns = pd.Index([])
+    with path.open("rb") as file:
+        while content := b"".join(file.readlines(CHUNK_BYTES)):
+            table = json_tables.parse_json(read_text(path, encoding, content), path)
+            columns = columns.union(table.columns, sort=False)
+            yield Records(table.reindex(columns=columns))
+
+
+def _delimited_chunks(path: Path, encoding: str | None) -> Iterator[DelimitedFile]:
     # Latin-1 leaves the bytes as they are, and those that part the cells are the same in all.
     with path.open(encoding="latin-1", newline="") as file:
         lines = list(islice(file, SAMPLE_ROWS))
-        separator, header = DelimitedFile.outline(read_text(path, encoding, _raw(lines)), path)
-        rows = records(chain(lines, file), separator)
-        top, first = list(islice(rows, header + 1)), True
-        size = max(SAMPLE_ROWS, PIECE * len(lines) // sum(map(len, lines)))
-        piece = list(islice(rows, size))
-        while piece:
-            later = list(islice(rows, size))
-            if len(later) < size:  # a last few lines may be all blank
-                piece, later = piece + later, []
-            yield DelimitedFile.read(path, encoding, _raw(top + piece), (first, not later))
-            piece, first = later, False
+        start = read_text(path, encoding, _as_bytes(lines))
+        separator, header_row = csv_parsing.find_outline(start, path)
+        chunk_rows = max(SAMPLE_ROWS, CHUNK_BYTES * len(lines) // sum(map(len, lines)))
+
+        rows = csv_parsing.raw_rows(chain(lines, file), separator)
+        top_rows = list(islice(rows, header_row + 1))
+        chunk = list(islice(rows, chunk_rows))
+        is_first = True
+        while chunk:
+            next_chunk = list(islice(rows, chunk_rows))
+            # A short last chunk joins this one, since its lines may all be blank.
+            if len(next_chunk) < chunk_rows:
+                chunk += next_chunk
+                next_chunk = []
+            ends = Ends(has_start=is_first, has_end=not next_chunk)
+            yield DelimitedFile.read(path, encoding, _as_bytes(top_rows + chunk), ends)
+            chunk = next_chunk
+            is_first = False
 
 
-def _raw(lines: list[str]) -> bytes:
+def _as_bytes(lines: list[str]) -> bytes:
     return "".join(lines).encode("latin-1")
 
 
 def write_pieces(pieces: Iterable[pd.DataFrame], path: Path) -> None:
-    """All take the columns of the first."""
-    first = next(pieces := iter(pieces))
-    every = chain([first], (piece.reindex(columns=first.columns) for piece in pieces))
+    """Write chunks of a table as one file, atomically. All take the columns of the first."""
+    remaining = iter(pieces)
+    first = next(remaining)
+    aligned = (chunk.reindex(columns=first.columns) for chunk in remaining)
     with replacing(path) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:
-        parts: list[Path] = []
-        for piece in every:
-            parts.append(Path(scratch, f"{len(parts)}{path.suffix}"))
-            tables.write_as(piece, parts[-1], path.suffix, header=len(parts) == 1)
-        if path.suffix.lower() != ".parquet":
-            with draft.open("wb") as whole:
-                for part in parts:
-                    with part.open("rb") as file:
-                        shutil.copyfileobj(file, whole)
-                    part.unlink()
-            return
-        # A column may be all blank in one piece, which says nothing of its type.
-        schema = pa.unify_schemas(list(map(pq.read_schema, parts)), promote_options="permissive")
-        with pq.ParquetWriter(draft, schema) as writer:
-            for part in parts:
-                writer.write_table(pq.read_table(part).cast(schema))
+        parts = []
+        for index, chunk in enumerate(chain([first], aligned)):
+            part = Path(scratch, f"{index}{path.suffix}")
+            with writing(path):
+                write_as(chunk, part, path.suffix, header=index == 0)
+            parts.append(part)
+        if path.suffix.lower() == parquet_tables.SUFFIX:
+            with writing(path):
+                _join_parquet_files(parts, draft)
+        else:
+            _join_text_files(parts, draft)
+
+
+def _join_text_files(parts: list[Path], path: Path) -> None:
+    with path.open("wb") as whole:
+        for part in parts:
+            with part.open("rb") as file:
+                shutil.copyfileobj(file, whole)
+            part.unlink()
+
+
+def _join_parquet_files(parts: list[Path], path: Path) -> None:
+    # A column may be all blank in one part, which says nothing of its type.
+    schemas = [pq.read_schema(part) for part in parts]
+    schema = pa.unify_schemas(schemas, promote_options="permissive")
+    with pq.ParquetWriter(path, schema) as writer:
+        for part in parts:
+            writer.write_table(pq.read_table(part).cast(schema))

@@ -8,9 +8,12 @@ from wcp.data.images import decoding
 from wcp.storage.files import real
 from wcp.storage.guards import require_free
 
+_DATA_SUFFIXES = (*tables.SUFFIXES, *decoding.SUFFIXES)
+
 
 def require_replaceable(path: Path, may_be: str = "") -> None:
     """Allow a report or an export to be replaced, but never data or another part of a run."""
-    if real(path).exists() and real(path).suffix.lower() in (*tables.SUFFIXES, *decoding.SUFFIXES):
+    target = real(path)
+    if target.exists() and target.suffix.lower() in _DATA_SUFFIXES:
         raise InputError(f"{path} already exists, and is data. Name another file.")
     require_free(path, overwrite=True, may_be=may_be)

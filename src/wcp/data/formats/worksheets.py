@@ -1,166 +1,151 @@
 """A workbook's sheets as cells, in memory that follows how many are filled, not where they lie."""
 
-import io
-import posixpath
-import re
 import warnings
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from lxml import etree
-from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-from xlsxwriter.utility import xl_cell_to_rowcol, xl_col_to_name, xl_rowcol_to_cell
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from xlsxwriter.utility import xl_rowcol_to_cell
 
-from wcp.common import limits, log
+from wcp.common import log
+from wcp.data.formats import xlsx_archive
 
-BOOK = "xl/workbook.xml"
-_ROW = re.compile(rb' r="(\d+)"')
-_COLUMN = re.compile(rb' r="([A-Z]+)\d')
-_ADDRESS = re.compile(rb'(<(?:\w+:)?c(?: [^>]*?)? r=")([A-Z]+)(\d+)"')
-_SMALL_AREA = 1_000_000  # cells, empty ones included
-_FAR = 50  # a lone cell beyond this many empty rows or columns is not part of the table
-_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+# A lone cell that lies more than this many rows or columns away is not a part of the table.
+_MAX_GAP = 50
+_ODS_NAMESPACE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
-_Merged = tuple[int, int, int]  # first row, last row, column
-_Places = tuple[list[int], list[int]]  # of rows and of columns
+
+class MergedCell(NamedTuple):
+    """The rows that a merged cell spans, and its first column."""
+
+    first_row: int
+    last_row: int
+    column: int
 
 
 @dataclass
 class Worksheet:
+    """One sheet. Its `cells` are labeled with the sheet's own row and column indices."""
+
     name: str
-    cells: pd.DataFrame  # its rows and columns are labeled with their places in the sheet
-    merged: list[_Merged]
+    cells: pd.DataFrame
+    merged: list[MergedCell]
 
     def without_strays(self, path: Path) -> pd.DataFrame:
-        cells = self.cells
-        for axis in (0, 1):
-            filled = cells.notna().to_numpy().sum(1 - axis)
-            places, counts = cells.axes[axis][filled > 0], filled[filled > 0]
-            kept = len(places)
-            while kept > 1 and counts[kept - 1] == 1 and places[kept - 1] - places[kept - 2] > _FAR:
-                kept -= 1
-            for place in places[kept:]:
-                other = cells.xs(place, axis).first_valid_index()
-                address = xl_rowcol_to_cell(*((other, place) if axis else (place, other)))
-                log.warning(f"Skipped cell {address} of {path}: it lies far from the table.")
-            if kept < len(places):
-                cells = cells.truncate(after=places[kept - 1], axis=axis)
-        return cells
+        """Give the cells without lone ones that lie far below the table, or far to its right."""
+        cells = _without_strays(self.cells, axis=0, path=path)
+        return _without_strays(cells, axis=1, path=path)
 
     def unmerged(self, body: pd.DataFrame) -> pd.DataFrame:
-        """A cell that is merged downwards counts for all its rows that hold something else."""
+        """Repeat a cell that is merged downwards in each of its rows that holds something else."""
         if not self.merged:
             return body
-        values, used = body.to_numpy(object, copy=True), body.notna().to_numpy().any(1)
-        for first, last, column in self.merged:
-            if first in body.index and column in body.columns:
-                rows, place = body.index.slice_indexer(first, last), body.columns.get_loc(column)
-                values[rows, place][used[rows]] = values[rows.start, place]
-        return pd.DataFrame(values, body.index, body.columns, dtype=object)
+        values = body.to_numpy(object, copy=True)
+        is_used = body.notna().to_numpy().any(axis=1)
+        for merged in self.merged:
+            if merged.first_row in body.index and merged.column in body.columns:
+                rows = body.index.slice_indexer(merged.first_row, merged.last_row)
+                column = body.columns.get_loc(merged.column)
+                spanned = values[rows, column]
+                spanned[is_used[rows]] = spanned[0]
+        return pd.DataFrame(values, index=body.index, columns=body.columns, dtype=object)
+
+
+def _without_strays(cells: pd.DataFrame, axis: int, path: Path) -> pd.DataFrame:
+    """Drop the last rows (axis 0) or columns (axis 1) while each is one cell after a wide gap."""
+    counts = cells.notna().to_numpy().sum(axis=1 - axis)
+    indices = cells.axes[axis][counts > 0]
+    counts = counts[counts > 0]
+    last = len(indices) - 1
+    while last > 0 and counts[last] == 1 and indices[last] - indices[last - 1] > _MAX_GAP:
+        last -= 1
+
+    strays = indices[last + 1 :]
+    if strays.empty:
+        return cells
+    for index in strays:
+        other_index = cells.xs(index, axis=axis).first_valid_index()
+        if axis == 0:
+            address = xl_rowcol_to_cell(index, other_index)
+        else:
+            address = xl_rowcol_to_cell(other_index, index)
+        log.warning(f"Skipped cell {address} of {path}: it lies far from the table.")
+    return cells.truncate(after=indices[last], axis=axis)
 
 
 def read_sheets(path: Path, choose: Callable[[list[str], list[str]], list[str]]) -> list[Worksheet]:
-    """The sheets that `choose` picks from the names of the visible and of the hidden ones."""
-    with CalamineWorkbook.from_path(path) as annotations, warnings.catch_warnings(action="ignore"):
-        every = [
-            sheet for sheet in annotations.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet
-        ]
-        visible = [sheet.name for sheet in every if sheet.visible == SheetVisibleEnum.Visible]
-        names = choose(visible, [sheet.name for sheet in every if sheet.name not in visible])
-        return [_read_sheet(path, annotations, name) for name in names]
+    """Read the sheets that `choose` picks from the names of the visible and of the hidden ones."""
+    with CalamineWorkbook.from_path(path) as workbook, warnings.catch_warnings(action="ignore"):
+        sheets = [s for s in workbook.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
+        visible = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
+        hidden = [sheet.name for sheet in sheets if sheet.name not in visible]
+        return [_read_sheet(path, workbook, name) for name in choose(visible, hidden)]
 
 
-def _read_sheet(path: Path, annotations: CalamineWorkbook, name: str) -> Worksheet:
-    places = None
-    if path.suffix.lower() in (".xlsx", ".xlsm") and (packed := _packed(path, name)):
-        annotations, places = CalamineWorkbook.from_filelike(packed[0]), packed[1]
-    sheet = annotations.get_sheet_by_name(name)
-    if path.suffix.lower() == ".ods":
-        merged = list(_merged_in_ods(path, name))
-    else:
-        merged = [(top, end[0], left) for (top, left), end in sheet.merged_cell_ranges or ()]
-    rows = enumerate(sheet.to_python(skip_empty_area=False))
-    filled = {n: list(map(_value, row)) for n, row in rows if row.count("") < len(row)}
-    cells = pd.DataFrame(list(filled.values()), list(filled), dtype=object)
-    if places and filled:
-        cells.index, cells.columns = (
-            np.take(*pair) for pair in zip(places, cells.axes, strict=True)
-        )
-    return Worksheet(name, cells, merged)
+def _read_sheet(path: Path, workbook: CalamineWorkbook, name: str) -> Worksheet:
+    suffix = path.suffix.lower()
+    compact = None
+    if suffix in xlsx_archive.SUFFIXES:
+        compact = xlsx_archive.compact_if_sparse(path, name)
+    if compact:
+        workbook = CalamineWorkbook.from_filelike(compact.file)
+    sheet = workbook.get_sheet_by_name(name)
+
+    cells = _filled_rows(sheet)
+    if compact and len(cells):
+        cells.index = np.take(compact.rows, cells.index)
+        cells.columns = np.take(compact.columns, cells.columns)
+    merged = _merged_in_ods(path, name) if suffix == ".ods" else _merged_in(sheet)
+    return Worksheet(name=name, cells=cells, merged=list(merged))
 
 
-def _value(cell: Any) -> Any:
-    kind = type(cell)
-    if kind is float:
+def _filled_rows(sheet: CalamineSheet) -> pd.DataFrame:
+    rows = {
+        index: list(map(_cell_value, row))
+        for index, row in enumerate(sheet.to_python(skip_empty_area=False))
+        if row.count("") < len(row)
+    }
+    return pd.DataFrame(list(rows.values()), index=list(rows), dtype=object)
+
+
+def _cell_value(cell: Any) -> Any:
+    cell_type = type(cell)
+    if cell_type is float:
         return int(cell) if cell.is_integer() else cell
-    if kind is date:
+    if cell_type is date:
         return datetime(cell.year, cell.month, cell.day)
     return np.nan if cell in ("", " ") else cell
 
 
-def _packed(path: Path, name: str) -> tuple[io.BytesIO, _Places] | None:
-    """If the sheet is mostly gaps: a copy of the workbook without them, and its lines' places.
-
-    The reader sets memory aside for every cell up to the last, so one at XFD1048576 would end it.
-    """
-    with zipfile.ZipFile(path) as archive:
-        part = sheet_parts(archive)[name]
-        content = archive.read(part)
-        last_row = max(map(int, _ROW.findall(content)), default=0)
-        area = last_row * (1 + max(map(_column, set(_COLUMN.findall(content))), default=0))
-        if area <= max(_SMALL_AREA, len(content) // 8):
-            return None
-        addresses = _ADDRESS.findall(content)
-        rows = sorted({int(row) for _, _, row in addresses})
-        columns = sorted({letters for _, letters, _ in addresses}, key=_column)
-        limits.refuse_beyond(limits.SHEET_CELLS, len(rows) * len(columns), f"cells in {name!r}")
-        new = {b"%d" % row: b'%d"' % (place + 1) for place, row in enumerate(rows)}
-        new |= {letters: xl_col_to_name(place).encode() for place, letters in enumerate(columns)}
-        content = _ADDRESS.sub(lambda cell: cell[1] + new[cell[2]] + new[cell[3]], content)
-        with zipfile.ZipFile(packed := io.BytesIO(), "w") as copy:
-            for other in archive.namelist():
-                copy.writestr(other, content if other == part else archive.read(other))
-    packed.seek(0)
-    return packed, ([row - 1 for row in rows], list(map(_column, columns)))
+def _merged_in(sheet: CalamineSheet) -> Iterator[MergedCell]:
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+        yield MergedCell(first_row=top, last_row=bottom, column=left)
 
 
-def _column(letters: bytes) -> int:
-    return xl_cell_to_rowcol(f"{letters.decode()}1")[1]
-
-
-def _merged_in_ods(path: Path, name: str) -> Iterator[_Merged]:
-    def placed(elements: Any, repeats: str) -> Iterator[tuple[int, Any]]:
-        place = 0
-        for element in elements:
-            yield place, element
-            place += int(element.get(_ODS + repeats, 1))
-
+def _merged_in_ods(path: Path, name: str) -> Iterator[MergedCell]:
+    """Find the merged cells in the XML, since Calamine reports none for this format."""
     with zipfile.ZipFile(path) as archive:
         if b"number-rows-spanned" not in archive.read("content.xml"):
             return
-        tables = parsed(archive, "content.xml").iter(_ODS + "table")
-    table = next(table for table in tables if table.get(_ODS + "name") == name)
-    for first, row in placed(table.iter(_ODS + "table-row"), "number-rows-repeated"):
-        for column, cell in placed(row, "number-columns-repeated"):
-            if (rows := int(cell.get(_ODS + "number-rows-spanned", 1))) > 1:
-                yield first, first + rows - 1, column
+        tables = xlsx_archive.parse_xml(archive, "content.xml").iter(_ODS_NAMESPACE + "table")
+    table = next(table for table in tables if table.get(_ODS_NAMESPACE + "name") == name)
+    rows = table.iter(_ODS_NAMESPACE + "table-row")
+    for top, row in _with_ods_indices(rows, "number-rows-repeated"):
+        for column, cell in _with_ods_indices(row, "number-columns-repeated"):
+            height = int(cell.get(_ODS_NAMESPACE + "number-rows-spanned", 1))
+            if height > 1:
+                yield MergedCell(first_row=top, last_row=top + height - 1, column=column)
 
 
-def sheet_parts(archive: zipfile.ZipFile) -> dict[str, str]:
-    """Where each sheet's XML lies in an .xlsx file."""
-    links = parsed(archive, "xl/_rels/workbook.xml.rels")
-    targets = {link.get("Id"): posixpath.join("xl", link.get("Target")) for link in links}
-    entries = parsed(archive, BOOK).iterfind("{*}sheets/{*}sheet")
-    keys = {entry.get("name"): entry.xpath("@*[local-name() = 'id']")[0] for entry in entries}
-    return {name: targets.get(key, "").lstrip("/") for name, key in keys.items()}
-
-
-def parsed(archive: zipfile.ZipFile, part: str) -> Any:
-    with archive.open(part) as file:
-        return etree.parse(file, etree.XMLParser(resolve_entities=False)).getroot()
+def _with_ods_indices(elements: Iterable[Any], repeat_attribute: str) -> Iterator[tuple[int, Any]]:
+    """Number rows or cells from 0, where one element may stand for several."""
+    index = 0
+    for element in elements:
+        yield index, element
+        index += int(element.get(_ODS_NAMESPACE + repeat_attribute, 1))

@@ -1,9 +1,10 @@
-"""Images in any mode, size and wrapping, to bytes of one shape."""
+"""Images in any mode, size and wrapping, decoded to bytes of one shape."""
 
 import hashlib
 import io
 import math
 import os
+import struct
 import tempfile
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -11,46 +12,82 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 from pillow_heif import register_heif_opener
 
 from wcp.common import InputError, advance, limits
-from wcp.data.images import bit_depth as deep_images
+from wcp.data.images import bit_depth
 from wcp.data.images.bit_depth import Levels
 from wcp.storage.cache import cache_folder
 
 _JPEG = (".jpg", ".jpeg", ".jfif")
 SUFFIXES = (*_JPEG, ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".avif", ".heic", ".heif")
-# Not every format that Pillow knows: it opens some, such as EPS, by running another program.
+# Pillow knows more formats, but opens some, such as EPS, by running another program.
 _FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "AVIF", "HEIF")
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# Pillow and the other decoders raise any of these for a damaged file.
+_DECODING_ERRORS = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    TypeError,
+    LookupError,
+    RuntimeError,
+    EOFError,
+    ArithmeticError,
+    struct.error,
+    Image.DecompressionBombError,
+)
+# In RGBX the fourth band is data, and not transparency.
+_MODE_BY_CHANNELS = {1: "L", 3: "RGB", 4: "RGBX"}
+# More pixels than this are kept in a temporary file.
 _IN_MEMORY_BYTES = 2 << 30
-_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
-_FAILURES = (OSError, ValueError, SyntaxError, TypeError, LookupError, RuntimeError, EOFError)
-_FAILURES += (Image.DecompressionBombError,)  # type: ignore[assignment]
-_MODES = {1: "L", 3: "RGB", 4: "RGBX"}  # by bands; the X is data, not transparency
+# Lower images spend their time in Python, where threads only get in each other's way.
+_MIN_THREADED_HEIGHT = 49
+# Progress is reported after this many images.
+_BATCH_SIZE = 256
 
-Shape = tuple[int, int, int]  # rows, columns, channels
-_Decoded = tuple[np.ndarray, dict[int, str]]
+# A shape is the rows, the columns and the channels.
+Shape = tuple[int, int, int]
+
+register_heif_opener()
 
 
 @dataclass(frozen=True)
 class Decoding:
-    """How a model's images become bytes. It is fixed in training."""
+    """The way in which a model's images become bytes. It is fixed in training.
 
-    levels: Levels | None = None  # for images deeper than 8 bits
-    by_pillow: bool = False  # runs of format 1 learnt from what Pillow alone makes of an image
+    Attributes
+    ----------
+    levels : list of float or None
+        The black and the white of images that are deeper than 8 bits.
+    by_pillow : bool
+        Whether to take what Pillow alone makes of an image, as runs of format 1 did.
+    """
+
+    levels: Levels | None = None
+    by_pillow: bool = False
 
     @classmethod
     def fit(cls, cells: Collection[Any]) -> "Decoding":
-        return cls(deep_images.levels_of(_deep_among(_spread(cells, 256))))
+        """Choose the levels from a sample of the images."""
+        return cls(levels=bit_depth.levels_of(_deep_images(_sample(cells, 256))))
 
 
 @dataclass(frozen=True)
 class Framing:
-    """How an image is brought to a shape: squeezed into it, or else cut to it."""
+    """The way in which an image is brought to a size.
+
+    Attributes
+    ----------
+    squeezed : bool
+        Whether its aspect ratio gives way. Otherwise its centre is cropped.
+    resample : int
+        Pillow's resampling filter.
+    """
 
     squeezed: bool = False
     resample: int = Image.Resampling.BICUBIC
@@ -65,119 +102,176 @@ class Framing:
         return f"{way}, {Image.Resampling(self.resample).name.lower()}"
 
 
-USUAL, CENTRED = Decoding(), Framing()
-register_heif_opener()
+class DecodedImages(NamedTuple):
+    """The pixels of a column of images, and the reason for each row that could not be read."""
+
+    pixels: np.ndarray
+    unreadable: dict[int, str]
+
+
+_DEFAULT_DECODING = Decoding()
+CENTRED = Framing()
 
 
 def is_image(cell: Any) -> bool:
-    """Whether a table's cell is an image: its path, bytes, pixels, or the Hub's {bytes, path}."""
+    """Tell whether a cell is an image: a path, bytes, pixels, or the Hub's {bytes, path}."""
     if isinstance(cell, str | os.PathLike):
         return str(cell).strip().lower().endswith(SUFFIXES)
     if isinstance(cell, Mapping):
         return "bytes" in cell
-    return isinstance(cell, bytes | Image.Image) or (isinstance(cell, np.ndarray) and cell.ndim > 1)
+    if isinstance(cell, np.ndarray):
+        return cell.ndim > 1
+    return isinstance(cell, bytes | Image.Image)
 
 
-def open_image(cell: Any, at_least: int | None = None, decoding: Decoding = USUAL) -> Image.Image:
-    """Upright, in one of `_MODES`. A huge JPEG comes smaller, but ample for `at_least` a side."""
-    source = _unwrapped(cell)
-    image = _as_pillow(source) if decoding.by_pillow else _opened(source)
+def open_image(
+    cell: Any, at_least: int | None = None, decoding: Decoding = _DEFAULT_DECODING
+) -> Image.Image:
+    """Load an image upright, in the mode L, RGB or RGBX.
+
+    Parameters
+    ----------
+    cell : object
+        Anything for which `is_image` holds.
+    at_least : int or None
+        The side that the caller needs. A huge JPEG is decoded smaller, but with ample pixels.
+    decoding : Decoding
+        How deep images become bytes.
+
+    Raises
+    ------
+    InputError
+        If the image cannot be read. The message gives only the cause, since the caller knows
+        better what to call the row.
+    """
+    try:
+        return _load(cell, at_least, decoding)
+    except Image.UnidentifiedImageError as error:
+        raise InputError("not an image in a known format") from error
+    except _DECODING_ERRORS as error:
+        raise InputError(str(error)) from error
+
+
+def _load(cell: Any, at_least: int | None, decoding: Decoding) -> Image.Image:
+    source = _source_of(cell)
+    image = _open_with_pillow(source) if decoding.by_pillow else _open(source)
     if isinstance(image, np.ndarray):
-        return _of_values(image, decoding.levels)
+        return _from_values(image, decoding.levels)
     if at_least and image is not cell:
-        image.draft(None, (2 * at_least, 2 * at_least))
+        image.draft(mode=None, size=(2 * at_least, 2 * at_least))
     image.load()
     if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:
         image = ImageOps.exif_transpose(image)
-    if image.mode.startswith(("I", "F")):  # Pillow's own conversion would clip these
+    if bit_depth.is_deep(image):  # Pillow's own conversion would clip these.
         values = np.asarray(image, dtype=np.float32)
-        return _of_values(values, [0, 1 if image.mode == "F" and values.max() <= 1 else 65535])
+        white = 1 if image.mode == "F" and values.max() <= 1 else 65535
+        return _from_values(values, levels=[0, white])
     if image.has_transparency_data:
         white_page = Image.new("RGBA", image.size, "white")
         return Image.alpha_composite(white_page, image.convert("RGBA")).convert("RGB")
     return image if image.mode in ("L", "RGB") else image.convert("RGB")
 
 
-def _opened(source: Any) -> Image.Image | np.ndarray:
-    """Pillow's image, not yet loaded; or the values, where Pillow would misread them."""
+def _source_of(cell: Any) -> Any:
+    """Take the bytes or the path out of the Hub's {bytes, path}."""
+    if isinstance(cell, Mapping):
+        return cell.get("bytes") or cell.get("path")
+    return cell
+
+
+def _open(source: Any) -> Image.Image | np.ndarray:
+    """Give Pillow's image, not yet loaded, or the stored values if Pillow would misread them."""
     if isinstance(source, np.ndarray):
         return source
     try:
-        image = _as_pillow(source)
+        image = _open_with_pillow(source)
     except Image.UnidentifiedImageError:
-        with io.BytesIO(source) if isinstance(source, bytes) else Path(source).open("rb") as file:
-            if file.read(4) not in _TIFF_STARTS:
-                raise
-        return deep_images.tiff_values(source)
-    values = deep_images.stored_values(image, source)
+        if not _is_tiff(source):
+            raise
+        return bit_depth.tiff_values(source)
+    values = bit_depth.stored_values(image, source)
     return image if values is None else values
 
 
-def _of_values(values: np.ndarray, levels: Levels | None) -> Image.Image:
-    values = np.atleast_3d(values)[..., :4]
-    if values.dtype != np.uint8:
-        values = deep_images.as_bytes(values, levels or deep_images.usual_levels(values))
-    if values.shape[2] == 2:
-        values = np.pad(values, ((0, 0), (0, 0), (0, 1)))
-    rows, columns, bands = values.shape
-    return Image.frombytes(_MODES[bands], (columns, rows), values.tobytes())
+def _is_tiff(source: bytes | str | os.PathLike) -> bool:
+    if isinstance(source, bytes):
+        return source.startswith(_TIFF_SIGNATURES)
+    with Path(source).open("rb") as file:
+        return file.read(4) in _TIFF_SIGNATURES
 
 
-def _deep_among(cells: list) -> Iterator[np.ndarray]:
-    for cell in cells:
-        with suppress(*_FAILURES), warnings.catch_warnings(action="ignore"):
-            values = _opened(_unwrapped(cell))
-            if isinstance(values, np.ndarray) and values.dtype != np.uint8:
-                yield values
-
-
-def _spread(cells: Collection[Any], count: int) -> list:
-    """A sample. An even stride could meet only one of classes that take turns."""
-    every = list(cells)
-    return [every[place] for place in np.random.default_rng(0).permutation(len(every))[:count]]
-
-
-def _unwrapped(cell: Any) -> Any:
-    return (cell["bytes"] or cell.get("path")) if isinstance(cell, Mapping) else cell
-
-
-def _as_pillow(source: Any) -> Image.Image:
+def _open_with_pillow(source: Any) -> Image.Image:
     if isinstance(source, np.ndarray):
-        return Image.fromarray(source[..., 0] if source.shape[2:] == (1,) else source)
+        has_one_channel = source.shape[2:] == (1,)
+        return Image.fromarray(source[..., 0] if has_one_channel else source)
     if isinstance(source, bytes | str | os.PathLike):
         Image.init()
-        known = [name for name in _FORMATS if name in Image.OPEN]
-        source = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source, "r", known)
+        formats = [name for name in _FORMATS if name in Image.OPEN]
+        file = io.BytesIO(source) if isinstance(source, bytes) else source
+        source = Image.open(file, formats=formats)
     if not isinstance(source, Image.Image):
-        raise ValueError("there is no image in this row")
+        raise InputError("there is no image in this row")
     limits.refuse_beyond(limits.IMAGE_PIXELS, source.width * source.height, "pixels")
     return source
 
 
+def _from_values(values: np.ndarray, levels: Levels | None) -> Image.Image:
+    """Make an 8-bit image of the first four bands of `values`."""
+    values = np.atleast_3d(values)[..., :4]
+    if values.dtype != np.uint8:
+        values = bit_depth.as_bytes(values, levels or bit_depth.usual_levels(values))
+    if values.shape[2] == 2:  # No mode has two bands of data, so an empty third is added.
+        values = np.pad(values, ((0, 0), (0, 0), (0, 1)))
+    rows, columns, channels = values.shape
+    return Image.frombytes(_MODE_BY_CHANNELS[channels], (columns, rows), values.tobytes())
+
+
+def _deep_images(cells: list) -> Iterator[np.ndarray]:
+    """Yield the values of those images that can be read and are deeper than 8 bits."""
+    for cell in cells:
+        with suppress(*_DECODING_ERRORS), warnings.catch_warnings(action="ignore"):
+            values = _open(_source_of(cell))
+            if isinstance(values, np.ndarray) and values.dtype != np.uint8:
+                yield values
+
+
+def _sample(cells: Collection[Any], count: int) -> list:
+    """Draw a fixed random sample. An even stride could meet only one of classes that take turns."""
+    cells = list(cells)
+    indices = np.random.default_rng(0).permutation(len(cells))[:count]
+    return [cells[index] for index in indices]
+
+
 def digest(cell: Any) -> bytes:
-    """A fingerprint of the image's content, or of its name if it cannot be read."""
-    source = _unwrapped(cell)
+    """Hash the image's content. If it cannot be read, give its name."""
+    source = _source_of(cell)
     try:
         if isinstance(source, str | os.PathLike):
             with Path(source).open("rb") as file:
                 return hashlib.file_digest(file, "sha256").digest()
-        if not isinstance(source, bytes):
-            image = _opened(source)
-            values = image if isinstance(image, np.ndarray) else np.asarray(open_image(image))
-            source = repr((values.shape, values.dtype)).encode() + values.tobytes()
-    except _FAILURES:
+        content = source if isinstance(source, bytes) else _pixel_bytes(source)
+    except _DECODING_ERRORS:
         return repr(source).encode()
-    return hashlib.sha256(source).digest()
+    return hashlib.sha256(content).digest()
+
+
+def _pixel_bytes(source: Any) -> bytes:
+    """Serialise an image that is held in memory, with its shape and its type."""
+    image = _open(source)
+    values = image if isinstance(image, np.ndarray) else np.asarray(open_image(image))
+    return repr((values.shape, values.dtype)).encode() + values.tobytes()
 
 
 def common_shape(cells: Collection[Any]) -> Shape:
-    """The median size of a sample, grey only if all of the sample is."""
-    sizes, channels, problem = [], 1, ""
-    for cell in _spread([cell for cell in cells if is_image(cell)], 32):
+    """Give the median size of a sample of the images, and the most channels that any has."""
+    sizes = []
+    channels = 1
+    problem = ""
+    for cell in _sample([cell for cell in cells if is_image(cell)], 32):
         try:
             with warnings.catch_warnings(action="ignore"):
-                image = open_image(cell, at_least=256)
-        except _FAILURES as error:
+                image = _load(cell, at_least=256, decoding=_DEFAULT_DECODING)
+        except _DECODING_ERRORS as error:
             problem = str(error)
             continue
         sizes.append((image.height, image.width))
@@ -191,43 +285,64 @@ def common_shape(cells: Collection[Any]) -> Shape:
 def decode_all(
     cells: Collection,
     shape: Sequence[int],
-    decoding: Decoding = USUAL,
+    decoding: Decoding = _DEFAULT_DECODING,
     quiet: bool = False,
     framing: Framing = CENTRED,
-) -> _Decoded:
-    """Each image's centre, scaled to `shape`, and why any row could not be read."""
-    every = list(cells)
-    pixels = _allocate((len(every), *shape))
+) -> DecodedImages:
+    """Decode a column of images into one array.
+
+    Parameters
+    ----------
+    cells : collection
+        The images, in any form for which `is_image` holds.
+    shape : sequence of int
+        The rows, columns and channels to which each is brought.
+    decoding : Decoding
+        How deep images become bytes.
+    quiet : bool
+        Whether to report no progress.
+    framing : Framing
+        How an image of another size is brought to `shape`.
+
+    Returns
+    -------
+    DecodedImages
+        Its pixels are uint8 of shape (images, *shape). An unreadable image is all zeros.
+    """
+    cells = list(cells)
+    height, width, channels = shape
+    pixels = _allocate((len(cells), *shape))
     unreadable: dict[int, str] = {}
 
     def decode(row: int) -> None:
         try:
-            image = open_image(every[row], max(shape), decoding)
-            if len(image.getbands()) != shape[2]:
-                image = image.convert(_MODES[shape[2]])
-            if image.size != (shape[1], shape[0]):
-                image = framing(image, (shape[1], shape[0]))
+            image = open_image(cells[row], at_least=max(shape), decoding=decoding)
+            if len(image.getbands()) != channels:
+                image = image.convert(_MODE_BY_CHANNELS[channels])
+            if image.size != (width, height):
+                image = framing(image, (width, height))
             pixels[row] = np.frombuffer(image.tobytes(), np.uint8).reshape(shape)
-        except _FAILURES as error:
-            known = not isinstance(error, Image.UnidentifiedImageError)
-            unreadable[row] = str(error) if known else "not an image in a known format"
+        except _DECODING_ERRORS as error:
+            unreadable[row] = str(error)
 
     with warnings.catch_warnings(action="ignore"), ThreadPoolExecutor(os.cpu_count()) as threads:
-        # Small images spend their time in Python, where threads only get in each other's way.
-        apply = threads.map if shape[0] > 48 else map
-        for start in range(0, len(every), 256):
-            rows = range(start, min(start + 256, len(every)))
-            list(apply(decode, rows))
+        apply = threads.map if height >= _MIN_THREADED_HEIGHT else map
+        for start in range(0, len(cells), _BATCH_SIZE):
+            stop = min(start + _BATCH_SIZE, len(cells))
+            list(apply(decode, range(start, stop)))
             if not quiet:
-                advance("reading images", rows.stop, len(every))
-    return pixels, dict(sorted(unreadable.items()))
+                advance("reading images", stop, len(cells))
+    return DecodedImages(pixels, dict(sorted(unreadable.items())))
 
 
 def _allocate(shape: tuple[int, ...]) -> np.ndarray:
-    if (size := math.prod(shape)) > _IN_MEMORY_BYTES:
+    """Make an array of zero bytes, mapped to a temporary file if it is large."""
+    size = math.prod(shape)
+    if size > _IN_MEMORY_BYTES:
         # The map outlives the nameless file, and the system frees the space when the run ends.
         with suppress(OSError), tempfile.TemporaryFile(dir=cache_folder()) as file:
-            if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process, unheard
+            # Unless the space is reserved now, a full disk kills the process with no message.
+            if hasattr(os, "posix_fallocate"):
                 os.posix_fallocate(file.fileno(), 0, size)
-            return np.memmap(file, np.uint8, "w+", shape=shape)
+            return np.memmap(file, dtype=np.uint8, mode="w+", shape=shape)
     return np.zeros(shape, np.uint8)

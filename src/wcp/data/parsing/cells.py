@@ -1,4 +1,4 @@
-"""What a cell means, however it is spelled: some text, a category, or nothing."""
+"""Cells as text, as categories or as missing values, however they are spelled."""
 
 import hashlib
 from collections.abc import Callable
@@ -12,94 +12,125 @@ import pyarrow.compute as pc
 from wcp.common import InputError, log
 
 TEXT = pd.StringDtype("pyarrow")
+# A column is still one of numbers or dates if up to this share of its cells are stray words.
+STRAY_SHARE = 0.1
 
 _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 _MISSING_MARKS = (*_MISSING_WORDS, "", "?", "-", "--", "—", "–", ".")
-_TRUTH = {"yes": "true", "no": "false"}
-_LONGEST_KEY = 200
-# A column stays numbers or dates with up to this share of stray words in it.
-STRAY_SHARE = 0.1
+_BOOLEAN_SYNONYMS = {"yes": "true", "no": "false"}
+_MAX_KEY_LENGTH = 200
 
 
 def is_missing_mark(cell: str) -> bool:
+    """Tell whether a cell is blank, or has a mark such as "NA" or "?"."""
     return cell.strip().lower() in _MISSING_MARKS
 
 
 def format_cell(value: Any) -> str:
-    """A value as it would be typed: whole numbers have no ".0"."""
+    """Write a value as a person would type it, so that whole numbers have no ".0"."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
 
 
 def is_text(column: pd.Series) -> bool:
-    """Whether all its cells are strings, in whichever way pandas holds them."""
+    """Tell whether all cells are strings, in whichever way pandas holds them."""
     if pd.api.types.is_object_dtype(column):
         return pd.api.types.infer_dtype(column) == "string"
     return isinstance(column.dtype, pd.StringDtype)
 
 
-def _spelled_numbers(column: pd.Series) -> pd.Series:
-    """What `spell` gives. Arrow is far quicker, and agrees with it on numbers of usual size."""
-    values = column.to_numpy(float) + 0.0 if column.dtype.kind == "f" else column.to_numpy()
-    spelled = pa.array(values, from_pandas=True).cast(pa.large_string())
-    text, sizes = pd.Series(spelled, column.index, TEXT, column.name), np.abs(values)
-    if (unusual := (sizes >= 1e9) | ((sizes < 1e-4) & (sizes > 0))).any():
-        text[unusual] = [format_cell(value) for value in values[unusual].tolist()]
-    return text
-
-
 def as_text(column: pd.Series) -> pd.Series:
-    """Trimmed strings, with blanks missing."""
+    """Convert the cells to trimmed strings, with blanks as missing values."""
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        return _spelled_numbers(column)
-    if not is_text(column):
-        column = column.astype(object).map(format_cell, na_action="ignore")
-    text = column.astype(TEXT).str.rstrip("\0").str.strip()  # fixed-width exports pad with NUL
+        return _format_numbers(column)
+    try:
+        if not is_text(column):
+            column = column.astype(object).map(format_cell, na_action="ignore")
+        text = column.astype(TEXT)
+    except UnicodeEncodeError as error:
+        raise InputError(f"In column {column.name!r}, {describe_bad_unicode(error)}.") from error
+    # Fixed-width exports pad their cells with NUL.
+    text = text.str.rstrip("\0").str.strip()
     return text.mask(text == "")
 
 
+def describe_bad_unicode(error: UnicodeEncodeError) -> str:
+    """Quote the text around a lone surrogate, such as half of an emoji, for a message."""
+    excerpt = error.object[max(0, error.start - 30) : error.end + 30]
+    return f"the text {excerpt!r} is not valid Unicode"
+
+
+def _format_numbers(column: pd.Series) -> pd.Series:
+    """Apply `format_cell` through Arrow, which is far quicker."""
+    # Adding zero turns -0.0 into 0.0.
+    values = column.to_numpy(float) + 0.0 if column.dtype.kind == "f" else column.to_numpy()
+    strings = pa.array(values, from_pandas=True).cast(pa.large_string())
+    text = pd.Series(strings, index=column.index, dtype=TEXT, name=column.name)
+    # Arrow and Python agree only on numbers of usual size.
+    magnitudes = np.abs(values)
+    is_extreme = (magnitudes >= 1e9) | ((magnitudes < 1e-4) & (magnitudes > 0))
+    if is_extreme.any():
+        text[is_extreme] = [format_cell(value) for value in values[is_extreme].tolist()]
+    return text
+
+
 def present(column: pd.Series) -> pd.Series:
-    """`as_text`, with marks such as "NA" and "?" missing too."""
+    """Convert the cells as `as_text` does, and make marks such as "NA" and "?" missing too."""
     text = as_text(column)
-    if pc.all(pc.string_is_ascii(pa.array(text))).as_py() is False:
-        text = text.str.normalize("NFKC")  # full-width digits and letters are plain ones
+    # Arrow gives None if every cell is missing.
+    is_ascii = pc.all(pc.string_is_ascii(pa.array(text))).as_py()
+    if is_ascii is False:
+        # This turns full-width digits and letters into plain ones.
+        text = text.str.normalize("NFKC")
     return text.mask(text.str.lower().isin(_MISSING_MARKS))
 
 
 def sample(column: pd.Series, size: int = 1000) -> pd.Series:
-    """Cells that are not missing, from all along the column."""
-    places = np.flatnonzero(column.notna())
-    return column.iloc[places[:: max(1, len(places) // size)]]
+    """Take about `size` cells that are not missing, evenly from all along the column."""
+    indices = np.flatnonzero(column.notna())
+    stride = max(1, len(indices) // size)
+    return column.iloc[indices[::stride]]
 
 
 def category_keys(column: pd.Series) -> pd.Series:
-    """The same key for cells that differ in case, spacing or a full stop; "" if missing."""
+    """Give one key to cells that differ in case, spacing or a full stop, and "" to missing ones."""
+    return parse_distinct(as_text(column), _category_keys)
 
-    def keys(distinct: pd.Series) -> pd.Series:
-        lower = present(distinct).str.lower().str.replace(r"\s+", " ", regex=True)
-        keys = lower.str.removesuffix(".").replace(_TRUTH).fillna("")
-        return keys.map(shortened) if (keys.str.len() > _LONGEST_KEY).any() else keys
 
-    return by_distinct(as_text(column), keys)
+def _category_keys(text: pd.Series) -> pd.Series:
+    keys = present(text).str.lower().str.replace(r"\s+", " ", regex=True)
+    keys = keys.str.removesuffix(".").replace(_BOOLEAN_SYNONYMS).fillna("")
+    if (keys.str.len() > _MAX_KEY_LENGTH).any():
+        return keys.map(shortened)
+    return keys
 
 
 def shortened(key: str) -> str:
-    """A run stores its categories, so a long one gives way to its digest."""
-    return key if len(key) <= _LONGEST_KEY else hashlib.sha256(key.encode()).hexdigest()
+    """Replace a long key by its digest, because a run stores its categories."""
+    if len(key) <= _MAX_KEY_LENGTH:
+        return key
+    return hashlib.sha256(key.encode()).hexdigest()
 
 
-def by_distinct(text: pd.Series, read: Callable[[pd.Series], pd.Series]) -> pd.Series:
-    """`read(text)`, working on each spelling only once."""
-    places, distinct = pd.factorize(text, use_na_sentinel=False)
-    return read(pd.Series(distinct)).take(places).set_axis(text.index)
+def parse_distinct(text: pd.Series, parse: Callable[[pd.Series], pd.Series]) -> pd.Series:
+    """Compute `parse(text)`, but parse each distinct string only once."""
+    indices, distinct = pd.factorize(text, use_na_sentinel=False)
+    return parse(pd.Series(distinct)).take(indices).set_axis(text.index)
 
 
-def report_strays(text: pd.Series, understood: pd.Series, kind: str) -> None:
-    strays = text[text.notna() & ~understood]
-    example = strays.iloc[0][:100] if len(strays) else ""
+def report_strays(text: pd.Series, is_parsed: pd.Series, expected: str) -> None:
+    """Warn of cells that could not be parsed, or raise `InputError` if most could not.
+
+    `expected` says what the column should hold, such as "dates".
+    """
+    strays = text[text.notna() & ~is_parsed]
+    if strays.empty:
+        return
+    example = strays.iloc[0][:100]
     if len(strays) > max(1, text.count() / 2):
-        raise InputError(f"Column {text.name!r} should hold {kind}, but has {example!r}.")
-    if len(strays):
-        found = f"{len(strays)} other cell(s), such as {example!r},"
-        log.warning(f"Column {text.name!r} holds {kind}; {found} count as missing.")
+        raise InputError(f"Column {text.name!r} should hold {expected}, but has {example!r}.")
+    log.warning(
+        f"Column {text.name!r} holds {expected}; "
+        f"{len(strays)} other cell(s), such as {example!r}, count as missing."
+    )

@@ -10,44 +10,64 @@ import pandas as pd
 
 from wcp.common import InputError
 from wcp.data.parsing.cells import format_cell
-from wcp.data.parsing.labels import is_list, loose_key
+from wcp.data.parsing.labels import blank_keys, is_list, loose_key, nested_label_error
 
-NO_TAG = "none"  # a blank cell has no label at all
+# This says that no tag applies. A blank cell is not labeled at all.
+NO_TAG = "none"
+# The first of these that occurs in a column separates its tags.
 SEPARATORS = (";", "|", ",")
 
 
 def separator_in(cells: Iterable[Any]) -> str:
+    """Find the character that separates tags in these cells."""
     texts = [cell for cell in cells if isinstance(cell, str)]
-    return next((mark for mark in SEPARATORS if any(mark in text for text in texts)), ";")
+    for separator in SEPARATORS:
+        if any(separator in text for text in texts):
+            return separator
+    return SEPARATORS[0]
 
 
 def tag_lists(cells: Iterable[Any], mark: Any, separator: str) -> list[list[Any] | None]:
-    """None where a row is unlabeled."""
-    blank = {"", loose_key("" if mark is None else mark)}
+    """Give each cell's tags, or None if it is blank or `mark`."""
+    blanks = blank_keys(mark)
 
-    def tags_in(cell: Any) -> list[Any] | None:
+    def parse(cell: Any) -> list[Any] | None:
         if is_list(cell):
-            return [_plain(tag) for tag in cell if not pd.isna(tag) and loose_key(tag)]
-        if pd.isna(cell) or loose_key(cell) in blank:
+            return _tags_in_list(cell)
+        if pd.isna(cell) or loose_key(cell) in blanks:
             return None
-        if not isinstance(cell, str):
-            return [_plain(cell)]
-        if loose_key(cell) in (NO_TAG, "-"):
-            return []
-        if cell.strip().startswith("[") and cell.strip().endswith("]"):  # as programs write lists
-            with suppress(ValueError):
-                return tags_in(json.loads(cell.replace("'", '"')))
-        # A semicolon always parts tags, so that a later sheet may use it.
-        return [tag.strip() for tag in cell.replace(";", separator).split(separator) if tag.strip()]
+        if isinstance(cell, str):
+            return _tags_in_text(cell, separator)
+        return [_as_tag(cell)]
 
-    return list(map(tags_in, cells))
-
-
-def _plain(tag: Any) -> Any:
-    if isinstance(tag, float | np.floating) and not float(tag).is_integer():
-        raise InputError(f"Unknown label type: {tag} is continuous, and no tag.")
-    return tag.item() if isinstance(tag, np.generic) else tag
+    return [parse(cell) for cell in cells]
 
 
 def format_tags(tags: Iterable[Any], separator: str = ";") -> str:
-    return (separator + " " * (separator != "|")).join(map(format_cell, tags)) or NO_TAG
+    """Write tags as one cell, which `tag_lists` reads back."""
+    joiner = separator if separator == "|" else f"{separator} "
+    return joiner.join(map(format_cell, tags)) or NO_TAG
+
+
+def _tags_in_text(text: str, separator: str) -> list[Any]:
+    if loose_key(text) in (NO_TAG, "-"):
+        return []
+    # Programs write lists in brackets. Whatever fails as such a list is ordinary text.
+    if text.strip().startswith("[") and text.strip().endswith("]"):
+        with suppress(ValueError):
+            return _tags_in_list(json.loads(text.replace("'", '"')))
+    # A semicolon always separates tags, so that a later sheet may use it.
+    parts = text.replace(";", separator).split(separator)
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _tags_in_list(values: Iterable[Any]) -> list[Any]:
+    if any(map(is_list, values)):
+        raise nested_label_error(values)
+    return [_as_tag(value) for value in values if not pd.isna(value) and loose_key(value)]
+
+
+def _as_tag(value: Any) -> Any:
+    if isinstance(value, float | np.floating) and not float(value).is_integer():
+        raise InputError(f"Unknown label type: {value} is continuous, and no tag.")
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,3 +1,5 @@
+"""Prediction that is split up, into chunks or among processes, gives the same results."""
+
 import os
 import sqlite3
 import subprocess
@@ -8,7 +10,7 @@ import pandas as pd
 import pytest
 from helpers import free_port, pets, reviews
 
-from wcp.data.formats import chunks as pieces
+from wcp.data.formats import chunks
 from wcp.data.formats.tables import open_table, write_table
 
 
@@ -16,18 +18,20 @@ from wcp.data.formats.tables import open_table, write_table
     ("source", "out"),
     [(".csv", ".csv"), (".parquet", ".parquet"), (".jsonl", ".tsv"), (".csv", ".jsonl")],
 )
-def test_pieces_give_what_the_whole_gives(wcp, tmp_path, pets_csv, monkeypatch, source, out):
+def test_chunks_give_what_the_whole_gives(wcp, tmp_path, pets_csv, monkeypatch, source, out):
     wcp("train", pets_csv, "--steps", 10, "--out", "run")
     table = pets(900)[0].assign(note=['a "long"\nnote, é', "5 inch"] * 450)
-    write_table(table, data := tmp_path / f"big{source}")
+    data = tmp_path / f"big{source}"
+    write_table(table, data)
     if source == ".csv":
         data.write_bytes(b"Pets of 2020\n\n" + data.read_text().encode("cp1252") + b"\n\n")
     wcp("predict", "run", data, "--out", f"whole{out}")
-    monkeypatch.setattr(pieces, "LARGE", 1000)
-    monkeypatch.setattr(pieces, "PIECE", 8000)
-    assert len(list(pieces.read_pieces(data, None))) > 2
+    monkeypatch.setattr(chunks, "LARGE_BYTES", 1000)
+    monkeypatch.setattr(chunks, "CHUNK_BYTES", 8000)
+    assert len(list(chunks.read_pieces(data, None))) > 2
     assert "900 rows" in wcp("predict", "run", data, "--out", f"parts{out}").out
-    whole, parts = (open_table(tmp_path / f"{name}{out}").table for name in ("whole", "parts"))
+    whole = open_table(tmp_path / f"whole{out}").table
+    parts = open_table(tmp_path / f"parts{out}").table
     pd.testing.assert_frame_equal(
         whole.drop(columns="confidence"), parts.drop(columns="confidence")
     )
@@ -49,6 +53,5 @@ def test_ranks_share_the_encoding_and_one_writes(wcp, text_encoder, tmp_path):
     assert [rank.wait(120) for rank in ranks] == [0, 0]
     pd.testing.assert_frame_equal(pd.read_csv("alone.csv"), pd.read_csv("both.csv"), atol=1e-4)
     with closing(sqlite3.connect(tmp_path / "1/embeddings.sqlite")) as cache:
-        assert cache.execute("SELECT COUNT(*) FROM checked_vectors").fetchone() == (
-            len(set(texts)) // 2,
-        )
+        (encoded,) = cache.execute("SELECT COUNT(*) FROM checked_vectors").fetchone()
+    assert encoded == len(set(texts)) // 2
