@@ -74,6 +74,14 @@ def test_durations_and_clock_times_are_quantities(from_minutes):
     torch.testing.assert_close(features(spelled), features(pd.DataFrame({"when": MINUTES})))
 
 
+@pytest.mark.parametrize("pattern", ["{}", "${}", "{} min"])
+def test_digits_of_another_script_are_numbers(pattern):
+    arabic = str.maketrans("0123456789", "٠١٢٣٤٥٦٧٨٩")
+    cells = [pattern.format(m % 900).translate(arabic) for m in MINUTES.tolist()]
+    expected = features(pd.DataFrame({"size": MINUTES % 900}))
+    torch.testing.assert_close(features(pd.DataFrame({"size": cells})), expected)
+
+
 def test_a_timestamps_hour_is_a_quantity():
     stamps = pd.Timestamp("2024-01-01", tz="Etc/GMT-2") + pd.to_timedelta(MINUTES, "min")
     for column in (stamps, stamps.astype(str), stamps.tz_localize(None)):

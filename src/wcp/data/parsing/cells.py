@@ -19,6 +19,7 @@ _MISSING_WORDS = ("na", "n/a", "#n/a", "nan", "null", "none", "\\n")
 _MISSING_MARKS = (*_MISSING_WORDS, "", "?", "-", "--", "—", "–", ".")
 _BOOLEAN_SYNONYMS = {"yes": "true", "no": "false"}
 _MAX_KEY_LENGTH = 200
+_NON_ASCII_DIGIT = r"[^\P{Nd}0-9]"
 
 
 def is_missing_mark(cell: str) -> bool:
@@ -84,6 +85,16 @@ def present(column: pd.Series) -> pd.Series:
         # This turns full-width digits and letters into plain ones.
         text = text.str.normalize("NFKC")
     return text.mask(text.str.lower().isin(_MISSING_MARKS))
+
+
+def with_ascii_digits(text: pd.Series) -> pd.Series:
+    """Replace the digits of other scripts, such as Arabic's, which Arrow cannot cast."""
+    strings = pa.array(text, pa.large_string(), from_pandas=True)
+    if pc.all(pc.string_is_ascii(strings)).as_py():
+        return text
+    if not pc.any(pc.match_substring_regex(strings, _NON_ASCII_DIGIT)).as_py():
+        return text
+    return text.str.replace(r"\d", lambda digit: str(int(digit[0])), regex=True)
 
 
 def sample(column: pd.Series, size: int = 1000) -> pd.Series:

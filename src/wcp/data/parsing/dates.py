@@ -14,6 +14,7 @@ from wcp.data.parsing.cells import (
     present,
     report_strays,
     sample,
+    with_ascii_digits,
 )
 
 _IN_FIGURES = r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}"
@@ -186,7 +187,7 @@ def _parse_dates(text: pd.Series, day_first: bool) -> pd.Series:
 
 
 def _parse_serials(text: pd.Series) -> pd.Series:
-    days = text.str.replace(",", ".").astype("Float64") - _SERIAL_OF_1970
+    days = with_ascii_digits(text).str.replace(",", ".").astype("Float64") - _SERIAL_OF_1970
     seconds = (days * _SECONDS_PER_DAY).round().astype("Int64")
     return pd.to_datetime(seconds, unit="s", utc=True).dt.as_unit("us")
 

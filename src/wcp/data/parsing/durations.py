@@ -3,7 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from wcp.data.parsing.cells import STRAY_SHARE, parse_distinct, present, report_strays
+from wcp.data.parsing.cells import (
+    STRAY_SHARE,
+    parse_distinct,
+    present,
+    report_strays,
+    with_ascii_digits,
+)
 
 _MINUTE = 60
 _HOUR = 3600
@@ -62,7 +68,7 @@ def read_durations(column: pd.Series, minutes_first: bool) -> np.ndarray:
 
 
 def _parse_seconds(text: pd.Series, minutes_first: bool) -> pd.Series:
-    text = text.fillna("").str.lower().astype(object)
+    text = with_ascii_digits(text).fillna("").str.lower().astype(object)
     fields = text.str.extract(_DURATION)
     is_negative = fields.pop("sign").notna()
     am_pm = fields.pop("am_pm")

@@ -17,6 +17,7 @@ from wcp.data.parsing.cells import (
     present,
     report_strays,
     sample,
+    with_ascii_digits,
 )
 
 # These are currencies, the percent sign, and the apostrophes and spaces that group thousands.
@@ -233,9 +234,10 @@ def _text_columns(table: pd.DataFrame) -> list[str]:
 
 
 def _strip_symbols(text: pd.Series) -> pd.Series:
-    """Remove currencies and the like, and write a negative number with a plain minus."""
+    """Remove currencies and the like, and write the minus and the digits in ASCII."""
     text = text.str.replace(_SYMBOLS, "", regex=True).str.replace("−", "-")
-    return text.str.replace(_ACCOUNTING_NEGATIVE, r"-\1\2", regex=True)
+    text = text.str.replace(_ACCOUNTING_NEGATIVE, r"-\1\2", regex=True)
+    return with_ascii_digits(text)
 
 
 def _valid_by_mark(text: pd.Series) -> dict[str, pd.Series]:
