@@ -7,93 +7,144 @@ import torch
 from torch import Tensor, nn
 
 from wcp.ensemble.held_out import HeldOut
-from wcp.ensemble.learner import Scores, weighted
+from wcp.ensemble.learner import Scores, weighted_sum
 from wcp.nn import Fitted
 from wcp.targets import LearnerName, Target
 
-NETWORK = LearnerName.NETWORK.value  # the learner that is trained on the unlabeled rows too
-SUPERVISED_BASELINE = LearnerName.SUPERVISED_BASELINE.value  # the same, trained on the labels alone
+# This learner is trained on the unlabeled rows too.
+NETWORK = LearnerName.NETWORK.value
+# This is the same network, trained on the labels alone.
+SUPERVISED_BASELINE = LearnerName.SUPERVISED_BASELINE.value
 
-# A lead in error of this many standard errors would hand the network all of its rivals' share,
-# but a lead may be luck, so they lose no more than that part.
-_DECISIVE_LEAD, _MOST_HANDED_OVER = 1.5, 0.85
-_NEGLIGIBLE_SHARE = 0.05  # too little to be worth storing and running a model for
-# A chosen label is often the only one of its cluster, and held out it makes the model seem rash.
-_IF_CHOSEN = 0.03
-_FLATTERED_UP_TO = 1000  # labels; more are not fitted noticeably by a handful of weights
-
-_LEAST_SHARPNESS = 0.05  # with no signal it would be zero, leaving nothing to rank by
+# A lead in error of this many standard errors would hand the network the base learners' share.
+_DECISIVE_LEAD = 1.5
+# A lead may be luck, so they lose no more than this part of it.
+_MOST_HANDED_OVER = 0.85
+# A smaller share is not worth storing and running a model for.
+_NEGLIGIBLE_SHARE = 0.05
+# A label that `suggest` chose has this weight in calibration. It is often the only one of its
+# cluster, and held out it makes the model seem overconfident.
+_CHOSEN_WEIGHT = 0.03
+# A handful of weights does not noticeably overfit more labels than this.
+_MOST_OVERFITTED_LABELS = 1000
+# With no signal the inverse temperature would be zero, which leaves nothing to rank by.
+_LEAST_INVERSE_TEMPERATURE = 0.05
 
 
 class Blend(Fitted):
+    """The models of some learners, called `experts`, with a weight for each and a shared bias."""
+
     weights: Tensor
     bias: Tensor
 
     def __init__(self, experts: Mapping[str, nn.Module], target: Target, **tensors: Tensor) -> None:
         super().__init__(**tensors)
-        self.experts, self.target = nn.ModuleDict(experts), target
+        self.experts = nn.ModuleDict(experts)
+        self.target = target
 
     def forward(self, inputs: Tensor) -> Tensor:
         return self.target.predictions(self.scores(inputs))
 
     def scores(self, inputs: Tensor) -> Tensor:
-        scores = torch.stack([expert(inputs) for expert in self.experts.values()], -1)
-        return (scores * self.weights).sum(-1) + self.bias
+        """Give the blended scores, of shape (rows, outputs)."""
+        scores = torch.stack([expert(inputs) for expert in self.experts.values()], dim=-1)
+        return (scores * self.weights).sum(dim=-1) + self.bias
 
 
 class Blending(NamedTuple):
-    """How learners are blended."""
+    """How learners are blended.
 
-    weights: dict[str, float]  # calibrated
-    share: float  # of the network that leads
-    scores: Scores  # the blend's; for a fold's labels, by weights chosen without them
+    Attributes
+    ----------
+    weights : dict of str to float
+        The calibrated weight of each learner that is kept.
+    network_share : float
+        The network's part, from 0 to 1.
+    scores : Scores
+        The blend's. A fold's labels are scored with weights that were fitted without them.
+    """
+
+    weights: dict[str, float]
+    network_share: float
+    scores: Scores
 
 
-def blended(held_out: HeldOut, lead: str, base_names: Sequence[str]) -> Blending:
-    """A `lead` network and its `rivals`, weighed and calibrated as the held-out labels support."""
-    brief = held_out.brief()
-    weights = _weights(brief, lead, base_names)
-    scores, sizes = (
-        held_out.blended(weights),
-        [len(fold.validation) for fold in held_out.pool.folds],
+def fit_blend(held_out: HeldOut, network_name: str, base_names: Sequence[str]) -> Blending:
+    """Weigh a network and some base learners, and calibrate their sum, on the held-out labels."""
+    labels_alone = held_out.without_sample()
+    weights = _fit_weights(labels_alone, network_name, base_names)
+    scores = held_out.blended(weights)
+    fold_sizes = [len(fold.validation) for fold in held_out.pool.folds]
+    if base_names and max(fold_sizes) < sum(fold_sizes) <= _MOST_OVERFITTED_LABELS:
+        out_of_fold = _nested_out_of_fold(labels_alone, fold_sizes, network_name, base_names)
+        scores = scores._replace(out_of_fold=out_of_fold)
+
+    inverse_temperature = _fit_inverse_temperature(held_out, scores)
+    # The network stays at any weight, because novelty and suggestions need it.
+    kept = {
+        name: inverse_temperature * weight
+        for name, weight in weights.items()
+        if weight > 0 or name == network_name
+    }
+    return Blending(
+        weights=kept,
+        network_share=weights[network_name],
+        scores=weighted_sum([scores], [inverse_temperature]),
     )
-    if base_names and max(sizes) < sum(sizes) <= _FLATTERED_UP_TO:
-        parts = filter(len, torch.arange(sum(sizes)).split(sizes))
-        predict_fold = (
-            brief.blended(_weights(brief.without(part), lead, base_names)).out_of_fold[part]
-            for part in parts
-        )
-        scores = scores._replace(out_of_fold=torch.cat(list(predict_fold)))
-    sharpness = max(_LEAST_SHARPNESS, float(held_out.weights([scores], if_chosen=_IF_CHOSEN)))
-    if not sum(sizes) and len(scores.final):
-        sharpness = held_out.pool.target.unchecked_inverse_temperature(scores.final, sharpness)
-    # The network stays at any weight: it is what finds the fragile examples.
-    kept = {name: sharpness * w for name, w in weights.items() if w > 0 or name == lead}
-    return Blending(kept, weights[lead], weighted([scores], [sharpness]))
 
 
-def _weights(held_out: HeldOut, lead: str, base_names: Sequence[str]) -> dict[str, float]:
+def _nested_out_of_fold(
+    held_out: HeldOut, fold_sizes: list[int], network_name: str, base_names: Sequence[str]
+) -> Tensor:
+    """Blend each fold's scores with weights that were fitted to the other folds."""
+    parts = []
+    for indices in torch.arange(sum(fold_sizes)).split(fold_sizes):
+        if len(indices):
+            weights = _fit_weights(held_out.without_labels(indices), network_name, base_names)
+            parts.append(held_out.blended(weights).out_of_fold[indices])
+    return torch.cat(parts)
+
+
+def _fit_inverse_temperature(held_out: HeldOut, scores: Scores) -> float:
+    fitted = held_out.fit_weights([scores], prior_mean=[1.0], chosen_weight=_CHOSEN_WEIGHT)
+    inverse_temperature = max(_LEAST_INVERSE_TEMPERATURE, float(fitted))
+    if not len(held_out.labels) and len(scores.final):
+        return held_out.pool.target.unchecked_inverse_temperature(scores.final, inverse_temperature)
+    return inverse_temperature
+
+
+def _fit_weights(
+    held_out: HeldOut, network_name: str, base_names: Sequence[str]
+) -> dict[str, float]:
+    """Weigh the base learners against each other, and then the network against their sum."""
     favours_network = held_out.pool.target.ensemble.favours_network
     if not base_names or (favours_network and not len(held_out.labels)):
-        return {lead: 1.0}
-    scores, others = held_out.scores[lead], [held_out.scores[name] for name in base_names]
-    inner = held_out.weights(others, held_out.parts(base_names))
-    rival = weighted(others, inner)
-    lead_in_error = 0.0
+        return {network_name: 1.0}
+    network = held_out.scores[network_name]
+    base_weights, base = held_out.stack(base_names)
+
+    lead = 0.0
     if favours_network:
-        gain, deviation = held_out.gain(
-            scores.out_of_fold + held_out.logit_adjustment,
-            rival.out_of_fold + held_out.logit_adjustment,
+        gain = held_out.gain(
+            ours=network.out_of_fold + held_out.logit_adjustment,
+            theirs=base.out_of_fold + held_out.logit_adjustment,
         )
-        lead_in_error = gain / deviation
-    expected = held_out.share, 1 - held_out.share
-    share = _network_share(held_out.weights([scores, rival], expected), lead_in_error)
-    return {lead: share, **dict(zip(base_names, ((1 - share) * inner).tolist(), strict=True))}
+        lead = gain.mean / gain.standard_error
+    prior_mean = [held_out.network_share, 1 - held_out.network_share]
+    network_weight, base_weight = held_out.fit_weights([network, base], prior_mean).tolist()
+    share = _network_share(network_weight, base_weight, lead)
+    base_shares = ((1 - share) * base_weights).tolist()
+    return {network_name: share} | dict(zip(base_names, base_shares, strict=True))
 
 
-def _network_share(likeliest: Tensor, lead: float) -> float:
-    """Likelihood alone undersells a network: one that is right more often is surer when wrong."""
-    network, labels_only = likeliest.tolist()
-    share = network / max(network + labels_only, 1e-6)
-    share += (1 - share) * min(_MOST_HANDED_OVER, max(0.0, lead / _DECISIVE_LEAD))
-    return float(round(share)) if min(share, 1 - share) < _NEGLIGIBLE_SHARE else share
+def _network_share(network_weight: float, base_weight: float, lead: float) -> float:
+    """Raise the network's share by its `lead` in error, which is in standard errors.
+
+    Likelihood alone undersells a network: one that is right more often is also surer when wrong.
+    """
+    share = network_weight / max(network_weight + base_weight, 1e-6)
+    handed_over = min(_MOST_HANDED_OVER, max(0.0, lead / _DECISIVE_LEAD))
+    share += (1 - share) * handed_over
+    if min(share, 1 - share) < _NEGLIGIBLE_SHARE:
+        return float(round(share))
+    return share

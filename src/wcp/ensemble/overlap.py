@@ -1,90 +1,80 @@
-"""What distances say before any learning: is the pool like the labels, and which are twins?"""
+"""What distances say before any learning: are the unlabeled rows like the labeled ones?"""
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 from torch import Tensor
 
-_LABELS, _ROWS = 500, 2000  # the samples that are compared
-_FEWEST_LABELS = 6  # distinct ones; with fewer, their distances are no yardstick
-_MOST_GROUPED = 5000  # as many as are ever held out
+from wcp.ensemble.near_duplicates import POOL_SAMPLE, Points, distances_between, near_duplicates
 
-# Twins are this near, against the distance from a pool's row to a label, or from a label to its
-# twentieth neighbour. They count as one unless the pool has this part of its due share of them.
-_NEAR_POOL, _NEAR_LABELS, _NEIGHBOUR, _DUE_SHARE = 0.4, 0.1, 20, 0.25
-_CHAIN = 3
-# On sixteen tables, at most 4% of a fair pool lay beyond the labels' reach, and its overlap was
-# never under 0.5 with twenty labels, nor under 0.2 with six.
-_MOST_STRANGERS, _LEAST_OVERLAP, _FAIR_OVERLAP, _DEVIATIONS = 0.1, 0.15, 0.55, 2.5
+_MOST_LABELS = 500
+# With fewer distinct labels, their distances are no yardstick.
+_FEWEST_LABELS = 6
 
-Points = Callable[[Tensor], Tensor]  # of rows: coordinates in which near means alike
+# On sixteen tables, at most 4% of a fair pool lay beyond the labels' radius.
+_MOST_OUTLIER_SHARE = 0.1
+# A fair pool's density was never under 0.2 there with six labels,
+_LEAST_DENSITY = 0.15
+# nor under 0.5 with twenty.
+_FAIR_DENSITY = 0.55
+# A density within this many standard errors of 1 is fair too.
+_STANDARD_ERRORS = 2.5
 
 
 class Overlap(NamedTuple):
-    outliers: Tensor  # unlabeled rows that nothing may be learnt from
-    covered: float  # the share of the pool that the labels speak for
+    """The unlabeled rows that nothing may be learnt from, and the share that labels speak for."""
+
+    outliers: Tensor
+    covered: float
 
 
 def measure_overlap(points: Points, labeled: Tensor, unlabeled: Tensor) -> Overlap:
-    """Both kinds of rows come in random order."""
-    if len(labeled := labeled[:_LABELS]) < _FEWEST_LABELS:
-        return Overlap(unlabeled[:0], 1.0)
+    """Compare the unlabeled rows with the labeled ones. Both must come in random order."""
+    complete = Overlap(outliers=unlabeled[:0], covered=1.0)
+    labeled = labeled[:_MOST_LABELS]
+    if len(labeled) < _FEWEST_LABELS:
+        return complete
     groups = near_duplicates(points, labeled, unlabeled)
-    labels = points(labeled[groups == torch.arange(len(groups))])
-    if len(labels) < _FEWEST_LABELS or not len(unlabeled):
-        return Overlap(unlabeled[:0], 1.0)
-    among = _distances(labels, labels).fill_diagonal_(torch.nan)
-    spacing = among.nan_to_num(torch.inf).amin(1)
-    reach = among.nanmedian().maximum(1.25 * spacing.quantile(0.9))
-    sample, copies = points(unlabeled[:_ROWS]).unique(dim=0, return_counts=True)
-    distances = _distances(sample, labels)
-    near, outliers, share = distances.amin(1) <= reach, unlabeled[:0], 1.0
-    if copies[~near].sum() > _MOST_STRANGERS * copies.sum():
-        far = [_distances(points(rows), labels).amin(1) > reach for rows in unlabeled.split(_ROWS)]
-        outliers, distances = unlabeled[torch.cat(far)], distances[near]
-        share = 1 - len(outliers) / len(unlabeled)
+    label_points = points(labeled[groups == torch.arange(len(groups))])
+    if len(label_points) < _FEWEST_LABELS or not len(unlabeled):
+        return complete
 
-    # Round each label, a ball that reaches the next one. A row like the labels lies in one such
-    # ball on average, whatever the dimension and the class mix ("density": Naeem et al., 2020).
-    inside = (distances <= spacing).sum(0).float()
-    overlap = float(inside.sum() + 2) / (len(distances) + 2)  # a handful of rows proves nothing
-    if overlap < _LEAST_OVERLAP or share < _MOST_STRANGERS:
-        return Overlap(unlabeled, 0.0)
-    noise = float(inside.norm() + 1) / float(inside.sum() + 1)  # more where few balls take all
-    fair = overlap >= min(_FAIR_OVERLAP, math.exp(-_DEVIATIONS * noise))
-    return Overlap(outliers, share * (1.0 if fair else overlap))
+    among_labels = distances_between(label_points, label_points).fill_diagonal_(torch.nan)
+    spacing = among_labels.nan_to_num(torch.inf).amin(dim=1)
+    radius = among_labels.nanmedian().maximum(1.25 * spacing.quantile(0.9))
+    sample, copies = points(unlabeled[:POOL_SAMPLE]).unique(dim=0, return_counts=True)
+    distances = distances_between(sample, label_points)
+    is_near = distances.amin(dim=1) <= radius
+    outliers = unlabeled[:0]
+    if copies[~is_near].sum() > _MOST_OUTLIER_SHARE * copies.sum():
+        outliers = unlabeled[_nearest_distances(points, unlabeled, label_points) > radius]
+        distances = distances[is_near]
+    near_share = 1 - len(outliers) / len(unlabeled)
+
+    density, relative_error = _density(distances, spacing)
+    if density < _LEAST_DENSITY or near_share < _MOST_OUTLIER_SHARE:
+        return Overlap(outliers=unlabeled, covered=0.0)
+    if density >= min(_FAIR_DENSITY, math.exp(-_STANDARD_ERRORS * relative_error)):
+        return Overlap(outliers, covered=near_share)
+    return Overlap(outliers, covered=near_share * density)
 
 
-def near_duplicates(points: Points, labeled: Tensor, unlabeled: Tensor) -> Tensor:
-    """For each label, the place of the first that it nearly repeats, or else its own.
+def _nearest_distances(points: Points, rows: Tensor, label_points: Tensor) -> Tensor:
+    """Give each row's distance to its nearest label, a batch at a time."""
+    batches = (distances_between(points(batch), label_points) for batch in rows.split(POOL_SAMPLE))
+    return torch.cat([distances.amin(dim=1) for distances in batches])
 
-    A label that is scored while its twin is in sight is always right. That is only fair where the
-    pool has such twins too, as a table of a few categories does.
+
+def _density(distances: Tensor, spacing: Tensor) -> tuple[float, float]:
+    """Give the "density" of Naeem et al. (2020), and its relative standard error.
+
+    Round each label lies a ball that reaches the next label. A row like the labels lies in one such
+    ball on average, whatever the dimension and the class mix.
     """
-    groups = torch.arange(len(labeled))
-    labels, sample = points(labeled[:_MOST_GROUPED]), points(unlabeled[:_ROWS])
-    among, across = _distances(labels, labels), _distances(sample, labels).min(1)
-    neighbour = among.kthvalue(min(_NEIGHBOUR, len(labels) // 2) + 1).values.median()
-    radius = _NEAR_LABELS * neighbour
-    if len(sample) > _NEIGHBOUR:
-        radius = (_NEAR_POOL * across.values.median()).clamp(radius, _NEAR_POOL * neighbour)
-    radius = radius.clamp_min(1e-3 * among.mean())  # rounding parts even equal rows
-    count, found = connected_components(coo_matrix((among <= radius).numpy()))
-    found = torch.from_numpy(found).long()
-    in_pool = found[across.indices[across.values <= radius]].bincount(minlength=count)
-    due = (found.bincount() - 1) * max(1, len(sample)) / len(labels)
-    firsts = groups.new_empty(count).scatter_reduce(0, found, groups, "amin", include_self=False)
-    places = groups[: len(labels)]
-    # Where labels lie densely, neighbours chain up far beyond what is a repeat.
-    apart = (in_pool >= _DUE_SHARE * due)[found] | (among[places, firsts[found]] > _CHAIN * radius)
-    places.copy_(places.where(apart, firsts[found]))
-    return groups
-
-
-def _distances(rows: Tensor, others: Tensor) -> Tensor:
-    centre = others.mean(0)  # or large values would round the differences away
-    return torch.cdist(rows - centre, others - centre)
+    rows_in_ball = (distances <= spacing).sum(dim=0).float()
+    # Two rows are added, because a handful proves nothing.
+    density = float(rows_in_ball.sum() + 2) / (len(distances) + 2)
+    # The error is larger where a few balls hold all the rows.
+    relative_error = float(rows_in_ball.norm() + 1) / float(rows_in_ball.sum() + 1)
+    return density, relative_error

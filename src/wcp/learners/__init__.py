@@ -1,4 +1,4 @@
-"""Learners, one file each. `lineups.py` says which of them a fit uses."""
+"""The learners, one file each. `selection.py` says which of them a fit uses."""
 
 from wcp.ensemble import Learner
 from wcp.learners.boosting import BoostingLearner
@@ -12,8 +12,16 @@ from wcp.learners.scikit_learn import as_learners
 from wcp.learners.tagging import TaggingLearner
 from wcp.nn import Fitted
 
-# Those whose models a run can hold.
-LEARNERS = (
-    *(LinearLearner, CharNgramLearner, TaggingLearner, KernelRidgeLearner, GaussianProcessLearner),
-    *(ForestLearner, MeanForestLearner, BoostingLearner, CommitteeLearner, NetworkLearner),
+# A run can hold the models of these learners.
+LEARNERS: tuple[type[Learner], ...] = (
+    LinearLearner,
+    CharNgramLearner,
+    TaggingLearner,
+    KernelRidgeLearner,
+    GaussianProcessLearner,
+    ForestLearner,
+    MeanForestLearner,
+    BoostingLearner,
+    CommitteeLearner,
+    NetworkLearner,
 )

@@ -6,9 +6,8 @@ from dataclasses import replace
 from wcp.common import log
 from wcp.ensemble import Pool
 from wcp.learners.config import FitConfig
-from wcp.learners.selection import plan
+from wcp.learners.network_plan import NetworkPlan, plan_network
 from wcp.modalities import Modality
-from wcp.nn import build_network
 from wcp.training import ranks
 from wcp.training.loop import Trainer
 
@@ -16,24 +15,21 @@ _TIMED_SECONDS = 0.2
 
 
 def fitted_to_budget(config: FitConfig, pool: Pool, modality: Modality) -> FitConfig:
-    """Give `job` the method "supervised" if its time would end within the warm start.
+    """Give `config` the method "supervised" if its time would end within the warm start.
 
     Until then a step on the labels is worth more than any other, so the pseudo-labels and the
-    labels-only rival would only take time from them. What the user has chosen stays as it is.
+    supervised baseline would only take time from them. What the user has chosen stays as it is.
     """
-    design = modality.network(config.sized_for_gpu, config.seconds)
     chosen_by_user = config.method is not None or config.settings or config.model is not None
-    if config.deadline is None or design is None or chosen_by_user:
+    if config.deadline is None or chosen_by_user:
+        return config
+    plan = plan_network(pool, modality, config)
+    if plan is None:
         return config
     if config.resumed_notes:
         return replace(config, method=config.resumed_notes.get("method"))
 
-    design, recipe = plan(pool, modality, config, design)
-    with config.runtime.seeded(config.seed):
-        network = build_network(design)
-    data = pool.training_set(pool.inputs, pool.labeled)
-    trial = Trainer(network, data, recipe.using("supervised"), config.runtime, config.seed)
-    needed = recipe.warm_start_steps(len(pool.labeled)) * trial.seconds_per_step(_TIMED_SECONDS)
+    needed = _warm_start_seconds(plan, pool, config)
     if needed <= ranks.agreed(config.deadline - time.monotonic()):
         return config
     log.info(
@@ -41,3 +37,13 @@ def fitted_to_budget(config: FitConfig, pool: Pool, modality: Modality) -> FitCo
         "that here, which is more than the time that is left."
     )
     return replace(config, method="supervised")
+
+
+def _warm_start_seconds(plan: NetworkPlan, pool: Pool, config: FitConfig) -> float:
+    """Time some supervised steps of a trial network, and extrapolate."""
+    with config.runtime.seeded(config.seed):
+        network = plan.design.build()
+    data = pool.training_set(pool.inputs, pool.labeled)
+    trial = Trainer(network, data, plan.recipe.using("supervised"), config.runtime, config.seed)
+    steps = plan.recipe.warm_start_steps(len(pool.labeled))
+    return steps * trial.seconds_per_step(_TIMED_SECONDS)

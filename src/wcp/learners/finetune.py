@@ -1,7 +1,6 @@
-"""Fine-tuning an encoder, from the frozen model's head and its guesses for the pool."""
+"""Fine-tuning an encoder, from a head that was fitted to the frozen model's pseudo-labels."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,53 +8,77 @@ from torch import Tensor, nn
 from wcp.ensemble import Fit, Learner, Pool
 from wcp.learners.config import FitConfig
 from wcp.learners.linear import Linear
-from wcp.learners.network import network_of
-from wcp.nn import build_network, copy_on
+from wcp.learners.network import as_network
+from wcp.nn import Network, copy_on
+from wcp.nn.designs import NetworkDesign
+from wcp.targets import LearnerName
 from wcp.training.recipe import Recipe
 
-_GUESSES = 0.5  # their weight in the head, all together, beside the labels'
+# In the head, all the pseudo-labels together have this weight, and all the labels 1.
+_PSEUDO_LABEL_WEIGHT = 0.5
 
 
 @dataclass
 class FineTuningLearner(Learner):
-    """It is trained once for each fold, as a fifth of a few labels could not tell if it helps."""
+    """Train once for each fold, since a fifth of a few labels could not tell whether it helps.
 
-    name = "network"
+    Attributes
+    ----------
+    vectors : Tensor of shape (rows, width)
+        The frozen encoder's output for the labeled and the pseudo-labeled rows.
+    """
+
+    name = LearnerName.NETWORK
     config: FitConfig
-    design: dict[str, Any]
+    design: NetworkDesign
     recipe: Recipe
-    vectors: Tensor  # the frozen encoder's, by row
+    vectors: Tensor
 
     def fit_folds(self, pool: Pool) -> Fit:
-        trainings = 1 + sum(len(fold.validation) > 0 for fold in pool.folds)
+        scored_folds = len([fold for fold in pool.folds if len(fold.validation)])
+        model, history = self._train(pool, fold=None, time_share=1 / (1 + scored_folds))
+        device = self.config.runtime.device
 
         def predict_fold(fold: int, rows: Tensor) -> Tensor:
-            share, device = 1 / max(1, trainings - 1 - fold), self.config.runtime.device
-            tuned = self._tuned(pool, fold, share)[0] if len(pool.folds[fold].validation) else model
-            return pool.scores(copy_on(device, tuned), rows, device)
+            fold_model = model
+            if len(pool.folds[fold].validation):
+                # The folds that are still to come share the time that is left.
+                fold_model, _ = self._train(pool, fold, time_share=1 / max(1, scored_folds - fold))
+            return pool.scores(copy_on(device, fold_model), rows, device)
 
-        model, history = self._tuned(pool, None, 1 / trainings)
-        return Fit(model, predict_fold, dict(self.design), history=history)
+        return Fit(model, predict_fold, design=self.design.to_json(), history=history)
 
-    def _tuned(self, pool: Pool, fold: int | None, time_share: float) -> tuple[nn.Module, list]:
+    def _train(
+        self, pool: Pool, fold: int | None, time_share: float
+    ) -> tuple[Network, list[dict[str, float]]]:
+        """Fine-tune without one fold's labels, or with all. Give the network and its history."""
         visible = pool.labeled if fold is None else pool.folds[fold].visible
-        rows = pool.some(visible, 5000)
-        labels, weights = pool.labels[rows], pool.weights[rows]
-        if pool.pseudo_labels is not None:
-            guesses = pool.pseudo_labels.probabilities
-            guesses = guesses.mean(0) if fold is None else guesses[min(fold, len(guesses) - 1)]
-            guessed = pool.target.codes_for(guesses)
-            light = torch.full((len(guessed),), _GUESSES * len(rows) / len(guessed))
-            rows, labels = torch.cat([rows, pool.pseudo_labels.rows]), torch.cat([labels, guessed])
-            weights = torch.cat([weights, light])
-        head = Linear.fit(self.vectors[rows], labels, weights, pool.target)
-        model, bias = build_network(self.design), head.bias - head.weight @ head.centre
-        model.get_submodule("1").load_state_dict({"weight": head.weight, "bias": bias})
-        for table in (part for part in model.modules() if isinstance(part, nn.Embedding)):
-            table.requires_grad_(False)  # half of the weights, of which a few labels reach few
-        stage = "fine-tuning" + ("" if fold is None else f"-fold-{fold + 1}")
+        model = self._initial_model(self._fit_head(pool, visible, fold))
         data = replace(pool, pseudo_labels=None).training_set(pool.inputs, visible)
-        trainer = self.config.trainer(stage, model, data, self.recipe, time_share)
-        return network_of(
-            self.config.finish(stage, trainer), self.design, pool.target
-        ), trainer.history
+        stage = self.config.stage("fine-tuning" if fold is None else f"fine-tuning-fold-{fold + 1}")
+        trainer = stage.trainer(model, data, self.recipe, time_share)
+        return as_network(stage.finish(trainer), self.design, pool.target), trainer.history
+
+    def _fit_head(self, pool: Pool, visible: Tensor, fold: int | None) -> Linear:
+        rows = pool.subsample(visible)
+        labels = pool.labels[rows]
+        weights = pool.weights[rows]
+        if pool.pseudo_labels is not None:
+            by_fold = pool.pseudo_labels.probabilities
+            soft = by_fold.mean(dim=0) if fold is None else by_fold[min(fold, len(by_fold) - 1)]
+            weight = _PSEUDO_LABEL_WEIGHT * len(rows) / len(soft)
+            rows = torch.cat([rows, pool.pseudo_labels.rows])
+            labels = torch.cat([labels, pool.target.codes_for(soft)])
+            weights = torch.cat([weights, torch.full((len(soft),), weight)])
+        return Linear.fit(self.vectors[rows], labels, weights, pool.target)
+
+    def _initial_model(self, head: Linear) -> nn.Module:
+        model = self.design.build()
+        _, last_layer = model.children()
+        bias = head.bias - head.weight @ head.centre
+        last_layer.load_state_dict({"weight": head.weight, "bias": bias})
+        # Embedding tables are half of the weights, and a few labels reach few of their rows.
+        for module in model.modules():
+            if isinstance(module, nn.Embedding):
+                module.requires_grad_(False)
+        return model

@@ -1,76 +1,103 @@
 """Extremely randomised trees. They also tell which features matter."""
 
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from wcp.ensemble import Learner, Pool
-from wcp.learners.trees import Trees, fresh_random, grow, tried
+from wcp.ensemble.pool import MOST_EXAMPLES
+from wcp.learners.trees import GrownTree, Trees, features_per_split, grow_tree, new_random_state
+from wcp.targets import LearnerName
 
-_MOST_SHARES, _FEWEST_TREES = 2_400_000, 10  # each node stores a share for each output
-_MOST_CELLS = 400_000  # rows × features that one tree looks at
+# Each node stores a value for each output, and a forest holds at most this many values.
+_MOST_VALUES = 2_400_000
+_FEWEST_TREES = 10
+# One tree looks at no more rows × features than this.
+_MOST_CELLS = 400_000
+_FEATURE_SHARE = 0.5
+
+
+def affordable_trees(wanted: int, outputs: int) -> int:
+    """Limit the number of trees. A tree grows with the square of the outputs, so it may be 0."""
+    nodes = 2 * _most_leaves(outputs)
+    most = _MOST_VALUES // (nodes * outputs)
+    return min(wanted, most) if most >= _FEWEST_TREES else 0
 
 
 def _most_leaves(outputs: int) -> int:
     return max(2 * outputs, 10_000 // outputs)
 
 
-def affordable_trees(wanted: int, outputs: int) -> int:
-    """A tree grows with the square of the classes, so hundreds of them get no forest."""
-    most = _MOST_SHARES // (2 * _most_leaves(outputs) * outputs)
-    return min(wanted, most) if most >= _FEWEST_TREES else 0
-
-
 class Forest(Trees):
-    """Its leaves hold the classes' shares."""
+    """Trees whose leaves hold the classes' shares, and vote with them."""
 
     def forward(self, rows: Tensor) -> Tensor:
-        votes = 1 + super().forward(rows)  # one for every class, so none is zero
-        return 2 * (votes / len(self.roots)).log()  # a mean of votes is too timid, so it is squared
+        votes = 1 + super().forward(rows)  # Every class gets one, so that none has zero.
+        # A mean of votes is underconfident, so it is squared.
+        return 2 * (votes / len(self.roots)).log()
 
 
 @dataclass
 class ForestLearner(Learner):
-    """For classes."""
+    """Grow so many `trees` on the first `width` features, and let them vote for a class."""
 
-    name, model = "forest", Forest
+    name = LearnerName.FOREST
+    model: ClassVar[type[Trees]] = Forest
     trees: int
-    width: int  # it reads only so many leading features
-    _grown: dict[bytes, list] = field(default_factory=dict)
+    width: int
+    _grown: dict[bytes, list[GrownTree]] = field(default_factory=dict)
 
     def fit(self, pool: Pool, visible: Tensor) -> Trees:
-        grown = self._trees(pool, visible)
-        return Forest.of(grown, [tree.value[..., 0] for tree in grown])
+        trees = self.grown(pool, visible)
+        return Forest.from_grown(trees, [tree.value[..., 0] for tree in trees])
 
     def importances(self, pool: Pool, visible: Tensor) -> Tensor:
+        """Give each feature's share of the decrease in impurity."""
+        trees = self.grown(pool, visible)
         gains = np.sum(
-            [t.compute_feature_importances(False) for t in self._trees(pool, visible)], 0
+            [tree.compute_feature_importances(normalize=False) for tree in trees], axis=0
         )
-        return torch.nn.functional.normalize(torch.tensor(gains).clamp_min(1e-30), 1, 0, 0).float()
+        return F.normalize(torch.tensor(gains).clamp_min(1e-30), p=1, dim=0, eps=0).float()
 
-    def _trees(self, pool: Pool, visible: Tensor) -> list:
-        if (key := visible.numpy().tobytes()) not in self._grown:
-            features, random = tried(0.5, self.width), fresh_random()
-            rows, labels, weights = pool.examples(visible, min(5000, _MOST_CELLS // features))
-            X, y = (
-                rows[:, : self.width].contiguous().numpy(),
-                pool.target.label_vectors(labels).double(),
-            )
-            choices: dict = {"splitter": "random", "max_features": features}
-            choices["max_leaf_nodes"] = _most_leaves(y.shape[1])
-            data = X, y.numpy(), weights.double().numpy()
-            self._grown[key] = [grow(*data, random, **choices) for _ in range(self.trees)]
+    def grown(self, pool: Pool, visible: Tensor) -> list[GrownTree]:
+        """Give the trees of these rows. They are kept, because the learnt metric needs them too."""
+        key = visible.numpy().tobytes()
+        if key not in self._grown:
+            self._grown[key] = self._grow(pool, visible)
         return self._grown[key]
+
+    def _grow(self, pool: Pool, visible: Tensor) -> list[GrownTree]:
+        features = features_per_split(_FEATURE_SHARE, self.width)
+        random_state = new_random_state()
+        rows, labels, weights = pool.examples(visible, min(MOST_EXAMPLES, _MOST_CELLS // features))
+        X = rows[:, : self.width].contiguous().numpy()
+        y = pool.target.label_vectors(labels).double().numpy()
+        sample_weights = weights.double().numpy()
+        return [
+            grow_tree(
+                X,
+                y,
+                sample_weights,
+                splitter="random",
+                max_features=features,
+                max_leaf_nodes=_most_leaves(y.shape[1]),
+                random_state=random_state,
+            )
+            for _ in range(self.trees)
+        ]
 
 
 class MeanForestLearner(ForestLearner):
-    """For any other target."""
+    """Average the trees' estimates in place of a vote, which suits any target."""
 
-    name, model = "mean_forest", Trees  # type: ignore[assignment]
+    name = LearnerName.MEAN_FOREST
+    model = Trees
 
     def fit(self, pool: Pool, visible: Tensor) -> Trees:
-        grown, target = self._trees(pool, visible), pool.target
-        scores = [target.slope * tree.value[..., 0] + target.offset for tree in grown]
-        return Trees.of(grown, [each / len(grown) for each in scores])
+        trees = self.grown(pool, visible)
+        scores = [pool.target.slope * tree.value[..., 0] + pool.target.offset for tree in trees]
+        return Trees.from_grown(trees, [each / len(trees) for each in scores])

@@ -1,4 +1,4 @@
-"""Logistic regression for classes, and ridge regression for the rest."""
+"""Linear models: the target's own, and a ridge regression for many features of one scale."""
 
 from dataclasses import dataclass
 
@@ -7,14 +7,20 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from wcp.ensemble import Learner, Pool
+from wcp.learners.ridge import RidgeSolution
 from wcp.nn import Fitted
-from wcp.targets import Target
+from wcp.targets import LearnerName, Target
 
-_RIDGE = 0.3  # beside rows of length 1
+# A ridge regression reads no more labels than this, since its solve is cubic.
+MOST_RIDGE_ROWS = 1500
+# This is the ridge penalty for rows of length 1.
+_PENALTY = 0.3
+# A smaller spread is only rounding, as in a dead unit of an encoder.
+_LEAST_SCALE = 1e-4
 
 
 class Linear(Fitted):
-    """It reads as many leading features as it was fitted on."""
+    """A linear map that reads as many leading features as it was fitted on."""
 
     centre: Tensor
     weight: Tensor
@@ -25,42 +31,52 @@ class Linear(Fitted):
 
     @classmethod
     def fit(cls, rows: Tensor, labels: Tensor, weights: Tensor, target: Target) -> "Linear":
-
-        centre, scale = rows.mean(0), usual_scales(rows)
-        scaled = ((rows - centre) / scale).numpy()
-        weight, bias = target.fit_linear(scaled, labels, weights)
-        return cls(centre=centre, weight=(weight / scale).nan_to_num(), bias=bias)
+        """Standardise the features, and fit the linear model that suits `target`."""
+        centre = rows.mean(dim=0)
+        scales = feature_scales(rows)
+        weight, bias = target.fit_linear(((rows - centre) / scales).numpy(), labels, weights)
+        return cls(centre=centre, weight=(weight / scales).nan_to_num(), bias=bias)
 
     def after(self, skipped: int) -> "Linear":
-        """The same, for rows that have so many other features first."""
-        centre, weight = (F.pad(part, (skipped, 0)) for part in (self.centre, self.weight))
-        return Linear(centre=centre, weight=weight, bias=self.bias)
+        """Give the same model for rows that have so many other features first."""
+        return Linear(
+            centre=F.pad(self.centre, (skipped, 0)),
+            weight=F.pad(self.weight, (skipped, 0)),
+            bias=self.bias,
+        )
 
 
-def usual_scales(rows: Tensor, flag: float = 1.0) -> Tensor:
-    """Standardising a rare flag would blow it up, so flags go by their step."""
+def feature_scales(rows: Tensor, flag_scale: float = 1.0) -> Tensor:
+    """Give each feature's standard deviation, or for a flag its step times `flag_scale`.
+
+    Standardising a rare flag would blow it up.
+    """
     low, high = rows.aminmax(dim=0)
-    is_flag = ((rows == low) | (rows == high)).all(0)
-    scale = torch.where(is_flag, flag * (high - low), rows.std(0, correction=len(rows) > 1))
-    return torch.where(scale > 1e-4, scale, 1)  # less is rounding, as in a dead unit
+    is_flag = ((rows == low) | (rows == high)).all(dim=0)
+    deviations = rows.std(dim=0, correction=1 if len(rows) > 1 else 0)
+    scales = torch.where(is_flag, flag_scale * (high - low), deviations)
+    return torch.where(scales > _LEAST_SCALE, scales, 1)
 
 
-def ridge(rows: Tensor, wanted: Tensor, weights: Tensor) -> tuple[Linear, Tensor]:
-    """With all features on one scale; and each row's estimate had it been left out."""
-    centre, bias = rows.mean(0), wanted.mean(0)
+def fit_ridge(rows: Tensor, targets: Tensor, weights: Tensor) -> tuple[Linear, RidgeSolution]:
+    """Fit a ridge regression without scaling any feature, and give it with its dual solution."""
+    centre = rows.mean(dim=0)
+    bias = targets.mean(dim=0)
     centred = (rows - centre).double()
     gram = centred @ centred.T
-    noise = _RIDGE * gram.diagonal().mean().clamp_min(1e-9) / weights
-    inverse = torch.linalg.inv(gram + noise.diag())
-    dual = inverse @ (wanted - bias).double()
-    left_out = wanted - (dual / inverse.diagonal()[:, None]).float()
-    return Linear(centre=centre, weight=(dual.T @ centred).float(), bias=bias), left_out
+    penalty = _PENALTY * gram.diagonal().mean().clamp_min(1e-9)
+    solution = RidgeSolution(gram, targets - bias, penalty=penalty, weights=weights)
+    weight = (solution.coefficients.T @ centred).float()
+    return Linear(centre=centre, weight=weight, bias=bias), solution
 
 
 @dataclass
 class LinearLearner(Learner):
-    name, model = "linear", Linear
-    width: int | None = None  # to read only the leading features
+    """Fit the target's linear model to the first `width` features, or to all."""
+
+    name = LearnerName.LINEAR
+    model = Linear
+    width: int | None = None
 
     def fit(self, pool: Pool, visible: Tensor) -> Linear:
         rows, labels, weights = pool.examples(visible)
@@ -69,12 +85,13 @@ class LinearLearner(Learner):
 
 @dataclass
 class CharNgramLearner(Learner):
-    """On the texts' runs of letters alone."""
+    """Fit a ridge regression to the character n-grams, which are the features from `start` on."""
 
-    name, model = "spelling", Linear
-    start: int  # of their features
+    name = LearnerName.CHAR_NGRAMS
+    model = Linear
+    start: int
 
     def fit(self, pool: Pool, visible: Tensor) -> Linear:
-        rows, labels, weights = pool.examples(visible, 1500)
-        wanted = pool.target.regression_targets(labels)
-        return ridge(rows[:, self.start :], wanted, weights)[0].after(self.start)
+        rows, labels, weights = pool.examples(visible, MOST_RIDGE_ROWS)
+        model, _ = fit_ridge(rows[:, self.start :], pool.target.regression_targets(labels), weights)
+        return model.after(self.start)

@@ -10,63 +10,85 @@ from torch import Tensor
 
 from wcp.nn import Fitted
 
+# This is the `tree_` of a scikit-learn estimator, whose class is private there.
+GrownTree = Any
+
 
 class Trees(Fitted):
-    """Flat arrays of nodes, in which a leaf is its own child. It adds up the leaves' `shares`."""
+    """The sum of several trees, as flat arrays of nodes in which a leaf is its own child.
+
+    Attributes
+    ----------
+    roots : Tensor of shape (trees,)
+        Each tree's first node.
+    feature, threshold : Tensor of shape (nodes,)
+        A row goes right where this feature exceeds this threshold.
+    branches : Tensor of shape (2 * nodes,)
+        Each node's left and right child, in turn.
+    shares : Tensor of shape (nodes, outputs)
+        What a leaf adds to the output.
+    levels : Tensor of shape (depth,)
+        Only its length matters, which is the depth of the deepest tree.
+    """
 
     roots: Tensor
     feature: Tensor
     threshold: Tensor
-    branches: Tensor  # left and right, in turn
+    branches: Tensor
     shares: Tensor
-    levels: Tensor  # as long as the deepest tree
+    levels: Tensor
 
     def forward(self, rows: Tensor) -> Tensor:
         nodes = self.roots.expand(rows.shape[0], -1)
         for _ in range(len(self.levels)):
-            right = rows.gather(1, _at(self.feature, nodes)) > _at(self.threshold, nodes)
-            nodes = _at(self.branches, torch.add(right, nodes, alpha=2))
+            goes_right = rows.gather(1, _take(self.feature, nodes)) > _take(self.threshold, nodes)
+            nodes = _take(self.branches, torch.add(goes_right, nodes, alpha=2))
         if torch.compiler.is_exporting():
-            return self.shares[nodes].sum(1)
+            return self.shares[nodes].sum(dim=1)
         return F.embedding_bag(nodes, self.shares, mode="sum")
 
     @classmethod
-    def of(cls, grown: Sequence[Any], shares: Sequence[np.ndarray]) -> Self:
-        roots = np.cumsum([0] + [tree.node_count for tree in grown[:-1]])
+    def from_grown(cls, trees: Sequence[GrownTree], values: Sequence[np.ndarray]) -> Self:
+        """Flatten `trees`, each with its `values` of shape (nodes, outputs)."""
+        roots = np.cumsum([0] + [tree.node_count for tree in trees[:-1]])
         children = []
-        for root, tree in zip(roots, grown, strict=True):
-            pairs = np.stack([tree.children_left, tree.children_right], 1)
-            children.append(root + np.where(pairs < 0, np.arange(tree.node_count)[:, None], pairs))
+        for root, tree in zip(roots, trees, strict=True):
+            pairs = np.stack([tree.children_left, tree.children_right], axis=1)
+            themselves = np.arange(tree.node_count)[:, None]
+            children.append(root + np.where(pairs < 0, themselves, pairs))
         return cls(
             roots=torch.tensor(roots),
-            feature=torch.tensor(np.concatenate([tree.feature for tree in grown])).clamp_min(0),
-            threshold=torch.tensor(np.concatenate([tree.threshold for tree in grown])).float(),
+            feature=torch.tensor(np.concatenate([tree.feature for tree in trees])).clamp_min(0),
+            threshold=torch.tensor(np.concatenate([tree.threshold for tree in trees])).float(),
             branches=torch.tensor(np.concatenate(children)).flatten(),
-            shares=torch.tensor(np.concatenate(shares)).float(),
-            levels=torch.zeros(max(tree.max_depth for tree in grown)),
+            shares=torch.tensor(np.concatenate(values)).float(),
+            levels=torch.zeros(max(tree.max_depth for tree in trees)),
         )
 
 
-def _at(values: Tensor, places: Tensor) -> Tensor:
-    return values.index_select(0, places.flatten()).view_as(places)  # thrice as fast as indexing
+def _take(values: Tensor, indices: Tensor) -> Tensor:
+    """Give `values[indices]`, three times as fast."""
+    return values.index_select(0, indices.flatten()).view_as(indices)
 
 
-def grow(
-    X: np.ndarray, y: np.ndarray, weights: np.ndarray, random: np.random.RandomState, **choices: Any
-) -> Any:
-    """On few rows, scikit-learn's ensembles spend most of their time copying and checking."""
+def grow_tree(X: np.ndarray, y: np.ndarray, weights: np.ndarray, **parameters: Any) -> GrownTree:
+    """Fit a `DecisionTreeRegressor` with these `parameters`, and skip its checks.
+
+    On few rows, scikit-learn's own ensembles spend most of their time copying and checking.
+    """
     from sklearn import config_context
     from sklearn.tree import DecisionTreeRegressor
 
     with config_context(skip_parameter_validation=True):
-        tree = DecisionTreeRegressor(random_state=random, **choices)
-        return tree.fit(X, y, weights, check_input=False).tree_
+        estimator = DecisionTreeRegressor(**parameters)
+        return estimator.fit(X, y, sample_weight=weights, check_input=False).tree_
 
 
-def fresh_random() -> np.random.RandomState:
+def new_random_state() -> np.random.RandomState:
+    """Seed a NumPy generator from torch's, which the fit has seeded."""
     return np.random.RandomState(int(torch.randint(2**31 - 1, ())))
 
 
-def tried(share: float, features: int) -> int:
-    """How many features a split looks at: that `share`, but no more than wide data can afford."""
+def features_per_split(share: float, features: int) -> int:
+    """Let a split try this `share` of the features, but no more than wide data can afford."""
     return max(1, min(round(share * features), round(4 * features**0.5)))

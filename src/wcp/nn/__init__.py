@@ -1,5 +1,6 @@
 """The networks, and the base of all fitted torch modules."""
 
-from wcp.nn.architectures import OwnModel, build_network
 from wcp.nn.committee import Committee, Vote
-from wcp.nn.fitted import Fitted, Network, copy_on
+from wcp.nn.fitted import Fitted, copy_on
+from wcp.nn.network import Network
+from wcp.nn.own_model import OwnModel, build_network, build_own_network

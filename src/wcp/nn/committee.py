@@ -19,26 +19,32 @@ class Committee(nn.Module):
         super().__init__()
         self.members = members
         shapes = list(pairwise([inputs, *hidden, classes]))
-        self.weights = nn.ParameterList(_uniform((members, a, b), a) for a, b in shapes)
-        self.biases = nn.ParameterList(_uniform((members * b,), a) for a, b in shapes)
+        self.weights = nn.ParameterList(
+            _uniform((members, fan_in, fan_out), fan_in) for fan_in, fan_out in shapes
+        )
+        self.biases = nn.ParameterList(
+            _uniform((members * fan_out,), fan_in) for fan_in, fan_out in shapes
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
         return self._logits(rows.unflatten(0, (self.members, -1))).flatten(0, 1)
 
     def votes(self, rows: Tensor) -> Tensor:
-        """Every member's logits for every row, as [member, row, class]."""
+        """Give every member's logits for every row, of shape (members, rows, classes)."""
         return self._logits(rows.expand(self.members, -1, -1))
 
-    def member(self, place: int, rows: Tensor) -> Tensor:
-        return self._logits(rows[None], slice(place, place + 1))[0]
+    def member(self, index: int, rows: Tensor) -> Tensor:
+        """Give one member's logits, of shape (rows, classes)."""
+        return self._logits(rows[None], members=slice(index, index + 1))[0]
 
-    def _logits(self, values: Tensor, some: slice | None = None) -> Tensor:
+    def _logits(self, values: Tensor, members: slice | None = None) -> Tensor:
         for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if depth:
+            if depth > 0:
                 values = F.silu(F.layer_norm(values, values.shape[-1:]))
             bias = bias.view(self.members, 1, -1)
-            if some is not None:
-                weight, bias = weight[some], bias[some]
+            if members is not None:
+                weight = weight[members]
+                bias = bias[members]
             values = torch.baddbmm(bias, values, weight)
         return values
 
@@ -48,7 +54,7 @@ def _uniform(shape: tuple[int, ...], fan_in: int) -> nn.Parameter:
 
 
 class Vote(nn.Module):
-    """A committee's one output, by the function that averages its members' outputs."""
+    """A committee with one output, which is the `average` of its members' outputs."""
 
     def __init__(self, committee: Committee, average: Callable[[Tensor], Tensor]) -> None:
         super().__init__()

@@ -1,1 +1,1 @@
-"""The fitted model, and what is done with it: storing, exporting, reporting, suggesting."""
+"""The fitted model: how it is made, stored, evaluated and exported."""

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import safetensors.torch
 import torch
+from torch import Tensor, nn
 
 from wcp.annotations.store import LabelStore
 from wcp.common import InputError
@@ -19,25 +20,34 @@ from wcp.ensemble import Blend
 from wcp.learners import LEARNERS, Learner, as_learners
 from wcp.modalities import MODALITIES
 from wcp.nn import OwnModel
+from wcp.run.migrations import Description, upgraded
 from wcp.run.model import HeldOutLabels, Run
 from wcp.storage import run_files
 from wcp.storage.files import remove_file, together, write_file
 from wcp.storage.run_files import ANSWERS, DESCRIPTION, WEIGHTS, current, require_finished
-from wcp.targets import TARGETS
+from wcp.targets import TARGETS, Target
 from wcp.uncertainty import Evidence
 from wcp.uncertainty.novelty import Novelty
 
 FORMAT = 2
-_HELD_OUT_TENSORS = [f"held_out.{n}" for n in ("rows", "labels", "answers", "weights", "slips")]
+
+# These are the stored names of the fields of `HeldOutLabels`.
+_HELD_OUT_TENSORS = {
+    "rows": "held_out.rows",
+    "labels": "held_out.labels",
+    "predictions": "held_out.answers",
+    "weights": "held_out.weights",
+    "label_error_probability": "held_out.slips",
+}
+_ROW_HASHES_TENSOR = "tickets"
+_NOVELTY_PREFIX = "novelty."
+# Any of these may come of files that were cut short or edited.
+_SIGNS_OF_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
 
 
 def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
-    tensors = run.blend.state_dict()
-    if run.held_out and run.novelty:
-        tensors |= dict(zip(_HELD_OUT_TENSORS, run.held_out, strict=True))
-        tensors |= run.novelty.state_dict(prefix="novelty.") | {"tickets": run.row_hashes}
-    tensors = {name: t.clone(memory_format=torch.contiguous_format) for name, t in tensors.items()}
-    weights = safetensors.torch.save(tensors, run_files.WEIGHTS_METADATA)
+    """Write all of the run's files, or none. The estimator's `parameters` are kept with it."""
+    weights = safetensors.torch.save(_tensors_of(run), run_files.WEIGHTS_METADATA)
     description = {
         "format": FORMAT,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
@@ -45,96 +55,133 @@ def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
         "target": {"kind": run.target.kind, **run.target.to_json()},
         "experts": run.designs,
         "parameters": parameters,
-        "evidence": {n: v for n, v in vars(run.evidence).items() if n != "metric"},
+        "evidence": {name: value for name, value in vars(run.evidence).items() if name != "metric"},
         "unlabeled_rows": run.unlabeled_rows,
         "answers": bool(run.sheet_labels),
         "history": run.history,
     }
-    text = json.dumps(description, indent=1, default=_plain)
+    text = json.dumps(description, indent=1, default=_as_json)
     with run_files.claimed(folder), together():
-        run_files.require_ours(folder, [WEIGHTS, DESCRIPTION] + [ANSWERS] * bool(run.sheet_labels))
+        run_files.require_ours(folder, [WEIGHTS, DESCRIPTION])
         if run.sheet_labels:
-            spelled = {key: format_cell(label) for key, label in run.sheet_labels.items()}
-            write_file(folder / ANSWERS, json.dumps(spelled, indent=1, ensure_ascii=False))
+            run_files.require_ours(folder, [ANSWERS])
+            cells = {key: format_cell(label) for key, label in run.sheet_labels.items()}
+            write_file(folder / ANSWERS, json.dumps(cells, indent=1, ensure_ascii=False))
         elif run_files.is_ours(folder / ANSWERS):
             remove_file(folder / ANSWERS)
         write_file(folder / WEIGHTS, weights)
-        write_file(folder / DESCRIPTION, text)  # last: it is what marks a run as finished
+        write_file(folder / DESCRIPTION, text)  # It comes last, as it marks the run as finished.
 
 
-def _plain(value: Any) -> Any:
+def _tensors_of(run: Run) -> dict[str, Tensor]:
+    tensors = run.blend.state_dict()
+    if run.held_out and run.novelty:
+        for field, name in _HELD_OUT_TENSORS.items():
+            tensors[name] = getattr(run.held_out, field)
+        tensors |= run.novelty.state_dict(prefix=_NOVELTY_PREFIX)
+        tensors[_ROW_HASHES_TENSOR] = run.row_hashes
+    # Safetensors refuses tensors that share memory or are not contiguous.
+    return {
+        name: tensor.clone(memory_format=torch.contiguous_format)
+        for name, tensor in tensors.items()
+    }
+
+
+def _as_json(value: Any) -> Any:
+    """Convert a value that `json` cannot write."""
     if isinstance(value, set | pd.Index | np.ndarray):
         return list(value)
     return value.item() if isinstance(value, np.generic) else str(value)
 
 
-def read_run(folder: Path, own: OwnModel | None, learners: Sequence[Learner]) -> tuple[Run, dict]:
-    """The run, and the estimator's parameters."""
+def read_run(folder: Path, own: OwnModel | None, learners: Sequence[Any]) -> tuple[Run, dict]:
+    """Give the run and its estimator's parameters.
+
+    A run holds no code, so the user's `own` model and `learners` must be passed again.
+    """
     require_finished(folder)
+    own_learners = as_learners(learners)
     try:
-        stored = json.loads(current(folder, DESCRIPTION).read_bytes())
-        if stored["format"] > FORMAT:
-            raise InputError(f"{folder} has the newer format {stored['format']}. Upgrade wcp.")
-        stored = _from_format_1(stored) if stored["format"] == 1 else stored
+        description = json.loads(current(folder, DESCRIPTION).read_bytes())
+        if description["format"] > FORMAT:
+            raise InputError(f"{folder} has the newer format {description['format']}. Upgrade wcp.")
+        description = upgraded(description)
         weights = current(folder, WEIGHTS).read_bytes()
-        if hashlib.sha256(weights).hexdigest() != stored["weights_sha256"]:
+        if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} is not the file that was saved")
-        run = _rebuilt(stored, safetensors.torch.load(weights), own, learners)
+        run = _rebuilt(description, safetensors.torch.load(weights), own, own_learners)
         run.stored = LabelStore(folder, run.target.column).entries()
-        run.sheet_labels = {key: e.label for key, e in run.stored.items() if e.label is not None}
-        return run, dict(stored["parameters"])
+        run.sheet_labels = {
+            key: entry.label for key, entry in run.stored.items() if entry.label is not None
+        }
+        return run, dict(description["parameters"])
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError) as error:
+    except _SIGNS_OF_DAMAGE as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise InputError(f"The run in {folder} is damaged: {reason[:200]}.") from error
 
 
-def _rebuilt(stored: dict, tensors: dict, own: OwnModel | None, learners: Sequence[Learner]) -> Run:
-    def known(kinds: Mapping[str, Any], kind: str, remedy: str = "Upgrade wcp") -> Any:
-        if kind not in kinds:
-            raise InputError(f"The run uses {kind!r}, which this wcp lacks. {remedy}.")
-        return kinds[kind]
-
-    def taken(prefix: str) -> dict[str, torch.Tensor]:
-        names = [name for name in tensors if name.startswith(prefix)]
-        return {name.removeprefix(prefix): tensors.pop(name) for name in names}
-
-    modality = known(MODALITIES, stored["modality"].pop("kind")).from_json(stored["modality"])
-    target = known(TARGETS, stored["target"].pop("kind")).from_json(stored["target"])
-    checks: dict[str, Any] = {}
-    if "tickets" in tensors:
-        checks = {
-            "held_out": HeldOutLabels(*map(tensors.pop, _HELD_OUT_TENSORS)),
-            "row_hashes": tensors.pop("tickets"),
-        }
-        checks["novelty"] = Novelty(**taken("novelty."))
-    every: list[Any] = [*as_learners(learners), *LEARNERS]
-    kinds, designs = {learner.name: learner for learner in every}, stored["experts"]
-    remedy = "If it is your own learner, pass it again: wcp.load(run, learners=[...])"
-    with torch.random.fork_rng([]):
-        experts = {
-            n: known(kinds, d["learner"], remedy).blank(d, target, own) for n, d in designs.items()
-        }
-    blend = Blend(experts, target).eval()
-    blend.load_state_dict(tensors)
-    interval = stored["evidence"].get("interval")
-    stored["evidence"].pop("kind", None)
-    evidence = Evidence(
-        metric=target.metric, **stored["evidence"] | {"interval": interval and tuple(interval)}
+def _rebuilt(
+    description: Description,
+    tensors: dict[str, Tensor],
+    own: OwnModel | None,
+    learners: Sequence[Learner],
+) -> Run:
+    modality = _from_json(MODALITIES, description["modality"])
+    target = _from_json(TARGETS, description["target"])
+    run = Run(
+        modality=modality,
+        target=target,
+        blend=Blend(_blank_experts(description["experts"], target, own, learners), target).eval(),
+        designs=description["experts"],
+        evidence=_evidence(description["evidence"], target),
+        history=description["history"],
+        unlabeled_rows=description["unlabeled_rows"],
     )
-    facts = evidence, stored["history"], stored["unlabeled_rows"]
-    return Run(modality, target, blend, designs, *facts, **checks)
+    if _ROW_HASHES_TENSOR in tensors:
+        run.row_hashes = tensors.pop(_ROW_HASHES_TENSOR)
+        held_out = {field: tensors.pop(name) for field, name in _HELD_OUT_TENSORS.items()}
+        run.held_out = HeldOutLabels(**held_out)
+        run.novelty = Novelty(**_pop_prefixed(tensors, _NOVELTY_PREFIX))
+    run.blend.load_state_dict(tensors)
+    return run
 
 
-def _from_format_1(old: dict[str, Any]) -> dict[str, Any]:
-    modality, design = old["preparation"], old["design"]
-    kinds = {"features": "columns", "raw": "arrays", "pixels": "pixels"}
-    tuned = design["kind"] == "finetuned"
-    modality["kind"] = design["encoder"]["kind"] if tuned else kinds[modality["kind"]]
-    target = {"kind": "classes", "column": old["target"], "classes": old["classes"]}
-    network = {**design, "learner": "committee" if design["kind"] == "committee" else "network"}
-    experts = {name: {"learner": name.removeprefix("plain_")} for name in old["experts"]}
-    experts |= {name: network for name in ("network", "labels_only") if name in experts}
-    target["dtype"] = old["classes_dtype"]
-    return old | {"modality": modality, "target": target, "experts": experts, "answers": True}
+def _from_json(classes: Mapping[str, Any], stored: Description) -> Any:
+    """Rebuild a modality or a target with the one of `classes` that its "kind" names."""
+    fields = dict(stored)
+    return _look_up(classes, fields.pop("kind"), remedy="Upgrade wcp").from_json(fields)
+
+
+def _blank_experts(
+    designs: Mapping[str, Description],
+    target: Target,
+    own: OwnModel | None,
+    learners: Sequence[Learner],
+) -> dict[str, nn.Module]:
+    by_name = {learner.name: learner for learner in learners}
+    built_in = {learner.name: learner for learner in LEARNERS}
+    remedy = "If it is your own learner, pass it again: wcp.load(run, learners=[...])"
+    experts = {}
+    with torch.random.fork_rng(devices=[]):  # Building networks draws their initial weights.
+        for name, design in designs.items():
+            learner = _look_up(by_name | built_in, design["learner"], remedy)
+            experts[name] = learner.blank(design, target, own)
+    return experts
+
+
+def _evidence(stored: Description, target: Target) -> Evidence:
+    interval = stored["interval"] and tuple(stored["interval"])
+    return Evidence(**stored | {"interval": interval}, metric=target.metric)
+
+
+def _look_up(known: Mapping[str, Any], kind: str, remedy: str) -> Any:
+    if kind not in known:
+        raise InputError(f"The run uses {kind!r}, which this wcp lacks. {remedy}.")
+    return known[kind]
+
+
+def _pop_prefixed(tensors: dict[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    names = [name for name in tensors if name.startswith(prefix)]
+    return {name.removeprefix(prefix): tensors.pop(name) for name in names}
