@@ -18,15 +18,16 @@ def test_balancing_reaches_the_mix():
     torch.testing.assert_close(balanced(torch.randn(2, 500, 3), prior).mean(1), prior.expand(2, 3))
 
 
-def test_pooling_finds_the_temperature_and_ignores_noise():
+def test_blending_finds_the_temperature_and_ignores_noise():
     logits = 2 * torch.randn(50_000, 4)
     codes = torch.distributions.Categorical(logits=logits).sample()
     pool = pool_of(logits, codes)
     pool = replace(pool, folds=[Fold(pool.labeled[:0], torch.arange(50_000))])
     scores = [
-        Scores(out_of_fold, None, None) for out_of_fold in (4 * logits, torch.randn(50_000, 4))
+        Scores(out_of_fold, by_fold=None, final=None)
+        for out_of_fold in (4 * logits, torch.randn(50_000, 4))
     ]
-    weights = HeldOut(pool, {}, torch.zeros(4)).weights(scores, (1.0, 1.0))
+    weights = HeldOut(pool, {}, torch.zeros(4)).fit_weights(scores, prior_mean=(1.0, 1.0))
     assert weights.tolist() == pytest.approx([0.25, 0], abs=0.03)
 
 
@@ -42,25 +43,17 @@ def test_equal_labels_on_a_skewed_pool_do_no_harm():
 
 def test_misleading_clusters_lose_to_the_labels():
     rng = np.random.default_rng(0)
-    X = np.column_stack(
-        [
-            rng.normal(size=1500),
-            rng.integers(2, size=(1500, 12)) + 0.05 * rng.normal(size=(1500, 12)),
-        ]
-    )
+    signal = rng.normal(size=1500)
+    clusters = rng.integers(2, size=(1500, 12)) + 0.05 * rng.normal(size=(1500, 12))
+    X = np.column_stack([signal, clusters])
     truth = (X[:, 0] > 0).astype(int)
     model = WCPClassifier(random_state=0).fit(X, np.where(np.arange(1500) < 80, truth, -1))
     assert model.score(X, truth) > 0.93
 
 
 def test_lengths_of_time():
-    assert [seconds_in(text) for text in ("90s", "5m", "1.5h", 30, "2 min")] == [
-        90,
-        300,
-        5400,
-        30,
-        120,
-    ]
+    seconds = {"90s": 90, "5m": 300, "1.5h": 5400, 30: 30, "2 min": 120}
+    assert {text: seconds_in(text) for text in seconds} == seconds
     with pytest.raises(InputError, match="length of time"):
         seconds_in("soon")
 
@@ -69,9 +62,8 @@ def test_lengths_of_time():
 def test_without_the_safeguard_the_pools_mix_is_still_estimated(model):
     X, y, truth = blobs(3000, labels=10)
     rows = np.flatnonzero((truth == 0) | (np.arange(3000) < 150))
-    fitted = WCPClassifier(model=model, safeguard=False, steps=400, random_state=0).fit(
-        X[rows], y[rows]
-    )
+    fitted = WCPClassifier(model=model, safeguard=False, steps=400, random_state=0)
+    fitted.fit(X[rows], y[rows])
     assert list(fitted.run_.blend.experts) == ["network"]
     assert fitted.evidence_.labels_only_error is None
     assert fitted.evidence_.class_mix[0] == pytest.approx(np.mean(truth[rows] == 0), abs=0.1)

@@ -11,15 +11,16 @@ def fingerprints(rows, seed=0):
 
 @given(st.integers(0, 999), st.integers(5, 40))
 def test_drawn_labels_are_recognised_after_sorting_and_others_are_not(seed, count):
-    rng, prints = np.random.default_rng(seed), fingerprints(2000, seed)
+    rng = np.random.default_rng(seed)
+    prints = fingerprints(2000, seed)
     labeled = rng.random(2000) < 0.03
     assert not HashOrder(prints).drawn(labeled).any()
     drawn = HashOrder(prints).draw_distinct(~labeled)[:count]
     labeled[drawn] = True
     order = rng.permutation(2000)
-    found = order[HashOrder(prints[order]).drawn(labeled[order])]
-    assert set(drawn) <= set(found)
-    assert len(found) <= count + 6  # labels that happened to lie among them
+    recognised = order[HashOrder(prints[order]).drawn(labeled[order])]
+    assert set(drawn) <= set(recognised)
+    assert len(recognised) <= count + 6  # Some other labels happen to lie among them.
 
 
 def test_every_row_is_as_likely_to_be_drawn_even_a_copy():

@@ -2,14 +2,16 @@ import pytest
 import torch
 from sklearn.datasets import load_digits
 
-from wcp.ensemble.overlap import measure_overlap, near_duplicates
+from wcp.ensemble.near_duplicates import near_duplicates
+from wcp.ensemble.overlap import measure_overlap
 
 DIGITS, CLASSES = (torch.tensor(part).float() for part in load_digits(return_X_y=True))
 
 
 def compared(check, labels, pool):
     rows = torch.cat([labels, pool])
-    return check(rows.__getitem__, *torch.arange(len(rows)).split([len(labels), len(pool)]))
+    labeled, unlabeled = torch.arange(len(rows)).split([len(labels), len(pool)])
+    return check(lambda indices: rows[indices], labeled, unlabeled)
 
 
 @pytest.fixture
@@ -19,8 +21,8 @@ def digits():
 
 def test_a_fair_pool_is_kept_whatever_its_class_mix(digits):
     labels, pool = digits
-    for some in (pool, DIGITS[CLASSES < 2], pool[:1], pool[:3].repeat(300, 1)):
-        outliers, covered = compared(measure_overlap, labels, some)
+    for unlabeled in (pool, DIGITS[CLASSES < 2], pool[:1], pool[:3].repeat(300, 1)):
+        outliers, covered = compared(measure_overlap, labels, unlabeled)
         assert (len(outliers), covered) == (0, 1)
 
 
@@ -38,11 +40,10 @@ def test_another_pool_is_left_out(digits, change):
     assert (len(outliers), covered) == (1747, 0)
 
 
-def test_of_a_mixed_pool_only_the_strangers_are_left_out(digits):
+def test_of_a_mixed_pool_only_the_outliers_are_left_out(digits):
     labels, pool = digits
-    outliers, covered = compared(
-        measure_overlap, labels, pool + 12 * (torch.arange(1747) % 2)[:, None]
-    )
+    pool[1::2] += 12
+    outliers, covered = compared(measure_overlap, labels, pool)
     assert outliers.tolist() == list(range(51, 1797, 2))
     assert covered == pytest.approx(0.5, abs=0.01)
 
@@ -54,13 +55,13 @@ def test_labels_from_one_corner_speak_for_that_corner():
 
 
 @pytest.mark.parametrize("rows", [0, 1000])
-def test_near_copies_are_twins_and_other_labels_are_not(digits, rows):
+def test_near_copies_are_grouped_and_other_labels_are_not(digits, rows):
     labels, pool = digits
     assert compared(near_duplicates, labels, pool[:rows]).tolist() == list(range(50))
     repeated = labels.repeat(5, 1) + 0.1 * torch.randn(250, 64)
     assert compared(near_duplicates, repeated, pool[:rows]).tolist() == list(range(50)) * 5
 
 
-def test_copies_are_no_twins_where_the_pool_has_them_too():
+def test_copies_are_not_grouped_where_the_pool_has_them_too():
     labels, pool = torch.randint(2, (1100, 3)).float().split([100, 1000])
     assert compared(near_duplicates, labels, pool).tolist() == list(range(100))

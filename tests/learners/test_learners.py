@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,7 +10,11 @@ from sklearn.datasets import make_moons
 import wcp
 from wcp.geometry import random_walk
 from wcp.learners import Fitted, Learner, forest
+from wcp.learners.budget import fitted_to_budget
+from wcp.learners.config import FitConfig
 from wcp.learners.graph import spread_labels
+from wcp.targets import Classes, LearnerName
+from wcp.training.runtime import Runtime
 
 
 def test_the_stored_forest_predicts_like_scikit_learns_trees():
@@ -16,7 +22,7 @@ def test_the_stored_forest_predicts_like_scikit_learns_trees():
     pool = pool_of(X + 3 * np.random.default_rng(1).normal(size=X.shape), truth)
     learner = forest.ForestLearner(trees=10, width=4)
     scores = learner.fit(pool, torch.arange(200))(pool.inputs)
-    trees = learner._trees(pool, torch.arange(200))
+    trees = learner.grown(pool, torch.arange(200))
     theirs = np.mean([tree.predict(pool.inputs.numpy())[..., 0] for tree in trees], 0)
     np.testing.assert_allclose((scores / 2).exp() - 0.1, theirs, atol=1e-5)
     assert len({tree.node_count for tree in trees}) > 1
@@ -35,9 +41,9 @@ def test_a_run_grows_no_faster_than_its_classes(tmp_path):
 def test_two_labels_spread_along_two_moons():
     X, y = map(torch.tensor, make_moons(400, noise=0.05, random_state=0))
     first_of_each = torch.stack([y.argmin(), y.argmax()])
-    assert (
-        spread_labels(*random_walk(X.float()), torch.eye(2)[y], [first_of_each])[0].argmax(1) == y
-    ).float().mean() > 0.97
+    walk, degrees = random_walk(X.float())
+    (scores,) = spread_labels(walk, degrees, torch.eye(2)[y], labeled=[first_of_each])
+    assert (scores.argmax(dim=1) == y).float().mean() > 0.97
 
 
 class Parity(Fitted):
@@ -48,9 +54,10 @@ class Parity(Fitted):
 
 
 class ParityLearner(Learner):
-    """Knows what none of wcp's own learners can find from a few labels."""
+    """It knows what none of wcp's own learners can find from a few labels."""
 
-    name, model = "parity", Parity
+    name = "parity"
+    model = Parity
 
     def fit(self, pool, visible):
         rows, codes, _ = pool.examples(visible)
@@ -62,17 +69,40 @@ class ParityLearner(Learner):
 def test_a_learner_from_outside_is_weighed_blended_and_stored(tmp_path, model):
     X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 8)))
     truth = (X.median() < X).sum(axis=1).to_numpy() % 2
-    y, options = (
-        np.where(X.index < 150, truth, -1),
-        {"steps": 30, "random_state": 0, "model": model},
-    )
-    assert wcp.WCPClassifier(**options).fit(X, y).score(X[150:], truth[150:]) < 0.7
-    wcp.WCPClassifier(learners=[ParityLearner()], **options).fit(X, y).save(tmp_path)
+    y = np.where(X.index < 150, truth, -1)
+    estimator = wcp.WCPClassifier(steps=30, random_state=0, model=model)
+    assert estimator.fit(X, y).score(X[150:], truth[150:]) < 0.7
+    estimator.set_params(learners=[ParityLearner()]).fit(X, y).save(tmp_path)
     assert wcp.load(tmp_path, model, [ParityLearner()]).score(X[150:], truth[150:]) > 0.9
     with pytest.raises(wcp.InputError, match=r"'parity'.*learners="):
         wcp.load(tmp_path, model)
 
 
-def test_a_learner_cannot_take_anothers_name():
-    with pytest.raises(wcp.InputError, match="already is a learner"):
-        wcp.WCPClassifier(learners=[ParityLearner(), ParityLearner()]).fit(*blobs()[:2])
+@pytest.mark.parametrize("name", ["parity", "linear", "graph", "network"])
+def test_a_learner_cannot_take_anothers_name(name):
+    X, y, _ = blobs()
+    renamed = ParityLearner()
+    renamed.name = name
+    with pytest.raises(wcp.InputError, match=f"already is a learner called '{name}'"):
+        wcp.WCPClassifier(steps=10, learners=[ParityLearner(), renamed]).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("listed", "used"),
+    [
+        ([], []),
+        ([LearnerName.BOOSTING, LearnerName.GRAPH], ["boosting", "graph"]),
+        ([LearnerName.MEAN_FOREST, LearnerName.GAUSSIAN_PROCESS], ["forest", "process"]),
+    ],
+)
+def test_the_target_decides_which_learners_are_used(listed, used, monkeypatch):
+    monkeypatch.setattr(Classes, "ensemble", replace(Classes.ensemble, learners=frozenset(listed)))
+    X, y, _ = blobs()
+    errors = wcp.WCPClassifier(steps=10, random_state=0).fit(X, y).evidence_.learner_errors
+    assert set(errors) == {*used, "labels_only", "network"}
+    assert {type(name) for name in errors} == {str}
+
+
+def test_without_a_deadline_the_budget_plans_no_network():
+    config = FitConfig(Runtime(torch.device("cpu"), bfloat16=False), seed=0)
+    assert fitted_to_budget(config, pool=None, modality=None) is config

@@ -26,15 +26,16 @@ def test_texts_are_sorted_from_names_alone(real_encoder, tmp_path):
 def test_descriptions_speak_for_names_that_say_nothing(real_encoder):
     texts, truth = topics()
     meanings = {"A": "sport", "B": "food and cooking", "C": "weather"}
-    found = quick(classes=meanings).fit(texts, [None] * 72).predict(texts)
-    assert np.mean(pd.Series(found).map(meanings).str.split().str[0] == truth) > 0.9
+    predicted = quick(classes=meanings).fit(texts, [None] * 72).predict(texts)
+    assert np.mean(pd.Series(predicted).map(meanings).str.split().str[0] == truth) > 0.9
     with pytest.raises(InputError, match="must be words"):
         quick(classes=list(meanings)).fit(texts, [None] * 72)
 
 
 def test_labels_overrule_misleading_names(real_encoder):
     texts, truth = topics()
-    swapped, few = np.roll(truth, 24), np.arange(72) % 5 == 0
+    swapped = np.roll(truth, 24)
+    few = np.arange(72) % 5 == 0
     model = quick().fit(texts, np.where(few, swapped, None))
     assert "names" not in model.evidence_.learner_errors
     assert model.score(texts, swapped) > 0.8
@@ -52,8 +53,8 @@ def test_a_class_with_no_label_is_found_by_its_name_and_widens_the_interval(real
 def test_tags_from_names_alone(real_encoder):
     texts, truth = topics()
     model = WCPTagger(classes=["food", "sport", "weather"], steps=40, random_state=0)
-    found = model.fit(texts, [None] * 72).predict_proba(texts)
-    assert np.mean(model.classes_[found.argmax(1)] == truth) > 0.8
+    probabilities = model.fit(texts, [None] * 72).predict_proba(texts)
+    assert np.mean(model.classes_[probabilities.argmax(axis=1)] == truth) > 0.8
 
 
 def test_a_list_catches_typos_and_tells_what_lacks_a_label(caplog):
@@ -70,11 +71,11 @@ def test_the_list_fills_a_dropdown(wcp):
     pets()[0].to_csv("pets.csv", index=False)
     wcp("train", "pets.csv", "--classes", "cat, dog,=bird", "--steps", 10, "--out", "run")
     wcp("suggest", "run", "pets.csv", "--out", "next.xlsx")
-    annotations = openpyxl.load_workbook("next.xlsx")
-    assert [(c.value, c.data_type) for c in annotations["choices"]["A"]] == [
-        (n, "s") for n in ("cat", "dog", "=bird")
-    ]
-    assert annotations.active.data_validations.dataValidation[0].formula1 == "choices!$A$1:$A$3"
+    workbook = openpyxl.load_workbook("next.xlsx")
+    cells = workbook["choices"]["A"]
+    assert [cell.value for cell in cells] == ["cat", "dog", "=bird"]
+    assert {cell.data_type for cell in cells} == {"s"}
+    assert workbook.active.data_validations.dataValidation[0].formula1 == "choices!$A$1:$A$3"
     wcp("train", "pets.csv", "next.xlsx", "--steps", 10, "--out", "again")
 
 
@@ -103,7 +104,8 @@ def test_a_huge_pool_is_not_all_encoded(text_encoder, monkeypatch):
 
 def test_the_data_decides_how_small_images_are_read(image_encoder, monkeypatch):
     monkeypatch.setitem(defaults.ENCODERS, "image", image_encoder)
-    (images, truth), few = stripes(80, side=32), np.arange(80) < 40
+    images, truth = stripes(80, side=32)
+    few = np.arange(80) < 40
     assert quick().fit(images, np.where(few, truth, -1)).run_.modality.kind == "pixels"
     # Pixels say nothing of these labels, and the encoder, here an oracle, says all.
     rng = np.random.default_rng(0)

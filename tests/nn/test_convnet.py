@@ -15,9 +15,9 @@ def network(channels=3, side=8, mirrors=False):
 @pytest.mark.parametrize("channels", [1, 3])
 def test_the_first_layer_is_the_cosine_transform_of_each_patch(channels):
     images = torch.rand(1, channels, 8, 8)
-    found = network(channels)[0][0](images)[0, :, 1, 2]
+    frequencies = network(channels)[0][0](images)[0, :, 1, 2]
     patch = images[0, :, 1:5, 3:7].numpy()
-    np.testing.assert_allclose(found, dctn(patch, norm="ortho").ravel(), atol=1e-5)
+    np.testing.assert_allclose(frequencies, dctn(patch, norm="ortho").ravel(), atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 1), (3, 1, 9), (3, 7, 5), (1, 28, 28), (3, 64, 50)])
@@ -28,11 +28,9 @@ def test_it_takes_images_of_any_size(shape):
 
 
 def test_mirrors_gives_the_mean_over_both_images():
-    plain, mirroring, images = (
-        network().eval(),
-        network(mirrors=True).eval(),
-        torch.rand(4, 3, 8, 8),
-    )
+    plain = network().eval()
+    mirroring = network(mirrors=True).eval()
+    images = torch.rand(4, 3, 8, 8)
     mirroring.load_state_dict(plain.state_dict())
     assert not torch.allclose(plain(images), plain(images.flip(-1)))
     torch.testing.assert_close(mirroring(images), (plain(images) + plain(images.flip(-1))) / 2)

@@ -5,7 +5,7 @@ import torch
 from hypothesis import given, strategies as st
 
 from wcp.encoders import EncoderName, load_encoder
-from wcp.geometry.projection import Projection, nearest_neighbours
+from wcp.geometry import Projection, nearest_neighbours
 from wcp.nn.committee import Committee
 from wcp.reproduce.networks import cnn13
 
@@ -19,7 +19,8 @@ def test_cnn13_has_the_papers_size_and_norm():
 
 
 def test_committee_members_learn_apart():
-    committee, rows = Committee(3, 4, (8,), 2), torch.randn(5, 4)
+    committee = Committee(members=3, inputs=4, hidden=(8,), classes=2)
+    rows = torch.randn(5, 4)
     logits = committee(rows.repeat(3, 1))
     torch.testing.assert_close(logits.view(3, 5, 2), committee.votes(rows))
     torch.testing.assert_close(logits[5:10], committee.member(1, rows))
@@ -31,9 +32,8 @@ def test_committee_members_learn_apart():
 def test_neighbours_are_exact(rows, count, seed):
     points = torch.randn(rows, 3, generator=torch.Generator().manual_seed(seed))
     expected = (points[:, None] - points).square().sum(2).sort().values[:, 1 : count + 1]
-    torch.testing.assert_close(
-        nearest_neighbours(points, count)[1].sort().values, expected, atol=1e-4, rtol=0
-    )
+    _, distances = nearest_neighbours(points, count)
+    torch.testing.assert_close(distances.sort().values, expected, atol=1e-4, rtol=0)
 
 
 def test_wide_correlated_data_is_reduced_and_independent_data_is_not():
@@ -44,5 +44,6 @@ def test_wide_correlated_data_is_reduced_and_independent_data_is_not():
 def test_a_text_encoder_in_training_masks_its_padding_alike(text_encoder):
     encoder = copy.deepcopy(load_encoder(EncoderName.resolve(text_encoder)))
     tokens = encoder.tokenize(["it was good good good", "bad"]).long()
-    expected, encoder.training = encoder(tokens), True  # its dropout stays off
+    expected = encoder(tokens)
+    encoder.training = True  # Its dropout stays off.
     torch.testing.assert_close(encoder(tokens), expected)

@@ -19,8 +19,8 @@ def check(tmp_path, X, y, feed, **parameters):
     inputs = feed(json.loads((tmp_path / "model.onnx.json").read_text())["inputs"])
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     for rows in (slice(None), slice(1)):
-        (found,) = session.run(None, {name: value[rows] for name, value in inputs.items()})
-        np.testing.assert_allclose(found, model.predict_proba(X)[rows], atol=1e-4)
+        (exported,) = session.run(None, {name: value[rows] for name, value in inputs.items()})
+        np.testing.assert_allclose(exported, model.predict_proba(X)[rows], atol=1e-4)
 
 
 def test_a_mixed_table(tmp_path):

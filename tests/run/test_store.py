@@ -38,6 +38,7 @@ def edit(run, **changes):
     [
         (lambda run: edit(run, format=3), "Upgrade wcp"),
         (lambda run: edit(run, design={}), "damaged"),
+        (lambda run: edit(run, design={"kind": "transformer"}), "'transformer'.*Upgrade wcp"),
         (lambda run: (run / "run.json").write_text("{"), "damaged"),
         (lambda run: (run / "run.json").unlink(), "not a finished run"),
         (lambda run: (run / "model.safetensors").write_bytes(b"short"), "damaged"),
@@ -48,6 +49,16 @@ def test_a_bad_run_gets_a_clear_message(run, harm, message):
     harm(run)
     with pytest.raises(wcp.InputError, match=message):
         wcp.load(run)
+
+
+def test_keys_that_earlier_runs_lack_or_have_in_excess_are_migrated(tmp_path):
+    run = Path(shutil.copytree(FIXTURES / "format-2-table", tmp_path / "run"))
+    stored = json.loads((run / "run.json").read_text())
+    edit(run, evidence=stored["evidence"] | {"kind": "classes"})
+    wcp.load(run).save(tmp_path / "again")
+    saved = json.loads((tmp_path / "again" / "run.json").read_text())
+    assert saved["evidence"] == stored["evidence"]
+    assert saved["experts"]["network"] == stored["experts"]["network"] | {"floor": 0.002}
 
 
 def test_names_of_code_in_a_run_are_never_used(run):
@@ -66,22 +77,20 @@ def test_saving_replaces_a_run_only_when_asked(run):
 
 @pytest.mark.parametrize("weights", [["4,125", "3,5"], ["4.125", "3.5"], ["4,125"], ["4.125"]])
 def test_format_1_finds_the_decimal_mark_in_each_table(run, weights):
-    table, model = (
-        pd.DataFrame({"weight": weights, "sound": "purr", "born": "2021-03-04"}),
-        wcp.load(run),
-    )
+    table = pd.DataFrame({"weight": weights, "sound": "purr", "born": "2021-03-04"})
+    model = wcp.load(run)
     assert np.array_equal(
         model.predict_proba(table)[0], model.predict_proba(table.assign(weight=4.125))[0]
     )
 
 
-def test_format_1_keeps_its_answers(run, tmp_path):
+def test_format_1_keeps_its_annotations(run, tmp_path):
     (run / "answers.json").write_text('{"r0123": "dog"}')
     wcp.load(run).save(tmp_path / "again")
     assert wcp.load(tmp_path / "again").run_.sheet_labels == {"r0123": "dog"}
 
 
-def test_held_out_answers_survive_saving(tmp_path):
+def test_held_out_predictions_survive_saving(tmp_path):
     X, y, _ = blobs(labels=10)
     y[0] = 1
     model = wcp.WCPClassifier(steps=20, random_state=0).fit(X, y)

@@ -51,7 +51,7 @@ class HashOrder:
         return self._distinct[~self._has_labeled_copy(~blank)]
 
     def drawn(self, labeled: np.ndarray) -> np.ndarray:
-        """Mark the `labeled` rows that lie in a start of the order that is far too full of labels."""
+        """Mark the `labeled` rows in a start of the order that is far too full of labels."""
         start = self._distinct[: self._drawn_length(labeled)]
         return labeled & np.isin(self._contents, self._contents[start])
 

@@ -140,7 +140,7 @@ class HeldOut:
         )
 
     def stack(self, names: Sequence[str]) -> tuple[Tensor, Scores]:
-        """Fit weights for these base learners, and give them with the weighted sum of the scores."""
+        """Fit weights for these base learners, and give them with the scores' weighted sum."""
         scores = [self.scores[name] for name in names]
         relative = [self.prior_weights.get(name, 1.0) for name in names]
         weights = self.fit_weights(scores, [weight / sum(relative) for weight in relative])

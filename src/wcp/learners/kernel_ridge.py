@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
 from wcp.ensemble import Learner, Pool
@@ -32,11 +31,9 @@ class KernelRidge(Fitted):
 
     @classmethod
     def fit(
-        cls, projection: Projection, rows: Tensor, targets: Tensor, weights: Tensor | None = None
+        cls, projection: Projection, rows: Tensor, targets: Tensor, weights: Tensor
     ) -> "KernelRidge":
         """Fit `targets` of shape (rows, outputs), with distances measured after `projection`."""
-        if weights is None:
-            weights = torch.ones(len(rows))
         landmarks = projection(rows[:_MOST_LANDMARKS])
         bias = targets.mean(dim=0)
         solution = RidgeSolution(

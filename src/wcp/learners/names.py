@@ -56,7 +56,7 @@ class NamesLearner(Learner):
 
     def fit_folds(self, pool: Pool) -> Fit:
         nodes = torch.cat([pool.labeled, pool.unlabeled[: self.unlabeled_nodes]])
-        rows, names = directions(self.named, pool.inputs[nodes])
+        rows, names = _directions(self.named, pool.inputs[nodes])
         graph = self.space.walk(nodes)
         by_fold: list[Tensor] = []
         for visible, validation in pool.folds:
@@ -65,7 +65,8 @@ class NamesLearner(Learner):
                 continue
             is_known = torch.isin(nodes, visible) & ~pool.is_pseudo_labeled[nodes]
             codes = pool.labels[nodes].where(is_known, UNLABELED)
-            by_fold.append(guess(rows, names, graph, codes).clamp_min(1e-4).log())
+            probabilities = _class_probabilities(rows, names, graph, codes)
+            by_fold.append(probabilities.clamp_min(1e-4).log())
         return transductive_fit(nodes, torch.stack(by_fold), pool)
 
 
@@ -74,7 +75,7 @@ def names_fit(named: NameEmbeddings, inputs: Tensor, codes: Tensor) -> bool:
     known = codes != UNLABELED
     if not known.any():
         return True
-    rows, names = directions(named, inputs)
+    rows, names = _directions(named, inputs)
     similarities = rows[known] @ names.T
     similarities = similarities - similarities.mean(dim=1, keepdim=True)
     to_own_name = similarities.gather(1, codes[known, None]).mean()
@@ -91,10 +92,10 @@ def seed_labels(
     candidates = order[~is_labeled][:_MOST_SEED_CANDIDATES]
     nodes = torch.cat([order[is_labeled], candidates])
     labels = codes[nodes]
-    rows, names = directions(named, inputs[nodes])
+    rows, names = _directions(named, inputs[nodes])
     graph = random_walk(Projection.fit(rows)(rows))
     # The similarity to the name decides among the many rows that are all but certain.
-    merit = guess(rows, names, graph, labels) + rows @ names.T
+    merit = _class_probabilities(rows, names, graph, labels) + rows @ names.T
     merit[labels != UNLABELED] = -torch.inf
 
     missing = [code for code in range(len(target.names)) if not (labels == code).any()]
@@ -109,7 +110,7 @@ def seed_labels(
     return nodes[picks], torch.tensor(seed_codes)
 
 
-def directions(named: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
+def _directions(named: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """Give unit vectors for the rows and for the names, each from the centre of their own kind."""
     parts = [part for part in named if part is not None]
     rows = _joined([inputs[:, part.block] for part in parts])
@@ -126,8 +127,8 @@ def _joined(parts: Sequence[Tensor]) -> Tensor:
     return F.normalize(torch.cat(units, dim=1), dim=1)
 
 
-def guess(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> Tensor:
-    """Give the rows' class probabilities, from the `directions` and from any labels in `codes`."""
+def _class_probabilities(rows: Tensor, names: Tensor, graph: Graph, codes: Tensor) -> Tensor:
+    """Give the rows' class probabilities, from the names and from any labels in `codes`."""
     names = _standardised(names, rows)
     by_centres = _classify_by_centres(rows, names, graph, codes)
     by_graph = _spread_from_names(rows, names, graph, codes)

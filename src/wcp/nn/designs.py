@@ -45,9 +45,11 @@ class Design(ABC):
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         """Take this class's fields from `stored`, which may have other keys too."""
-        values = {field.name: stored[field.name] for field in fields(cls)}
-        sequences = {name: tuple(v) for name, v in values.items() if isinstance(v, list | tuple)}
-        return cls(**values | sequences)
+        values: dict[str, Any] = {}
+        for field in fields(cls):
+            value = stored[field.name]
+            values[field.name] = tuple(value) if isinstance(value, list | tuple) else value
+        return cls(**values)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -52,5 +52,5 @@ class Fitted(nn.Module):
 
 
 def copy_on[Module: nn.Module](device: torch.device, module: Module) -> Module:
-    """Give `module` itself for the CPU, and a copy elsewhere, so that what is shared never moves."""
+    """Give `module` itself for the CPU, and a copy elsewhere, so what is shared never moves."""
     return module if device.type == "cpu" else moved_to(device, copy.deepcopy(module))

@@ -23,7 +23,6 @@ def upgraded(description: Description) -> Description:
     experts = {name: _upgraded_design(design) for name, design in description["experts"].items()}
     # The evidence once named the kind of target, whose metric now stands in for that.
     evidence = {key: value for key, value in description["evidence"].items() if key != "kind"}
-    evidence.setdefault("interval", None)
     return description | {"experts": experts, "evidence": evidence}
 
 

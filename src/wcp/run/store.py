@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -172,8 +172,11 @@ def _blank_experts(
 
 
 def _evidence(stored: Description, target: Target) -> Evidence:
-    interval = stored["interval"] and tuple(stored["interval"])
-    return Evidence(**stored | {"interval": interval}, metric=target.metric)
+    evidence = Evidence(**stored, metric=target.metric)
+    if evidence.interval is None:
+        return evidence
+    low, high = evidence.interval  # JSON has made a list of it.
+    return replace(evidence, interval=(low, high))
 
 
 def _look_up(known: Mapping[str, Any], kind: str, remedy: str) -> Any:
