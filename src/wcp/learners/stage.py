@@ -103,11 +103,9 @@ class Stage:
         assumed_steps = max(_FEWEST_ASSUMED_STEPS, round(seconds * _GPU_STEPS_PER_SECOND))
         trial_recipe = deepcopy(recipe.lasting(assumed_steps))
         trial = Trainer(deepcopy(model), data, trial_recipe, self.runtime, self.seed)
-        steps = trial.steps_until(
-            deadline,
-            share=share * (1 - _SPARE_SHARE),
-            timed_for=max(_LEAST_TIMING_SECONDS, seconds * _TIMING_SHARE),
-        )
+        training_share = share * (1 - _SPARE_SHARE)
+        timed_for = max(_LEAST_TIMING_SECONDS, seconds * _TIMING_SHARE)
+        steps = trial.steps_until(deadline, training_share, timed_for)
         trainer = self._trainer(model, data, recipe.lasting(steps))
         trainer.compiles = trial.compiles  # The budget holds only at the pace that was timed.
         return trainer
