@@ -3,6 +3,7 @@
 import io
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -19,10 +20,9 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 import wcp
 from wcp.encoders import EncoderName, caption_vectors, load_char_ngrams, load_encoder
-from wcp.encoders.hub import folder_of
-from wcp.modalities.columns.base import Column
+from wcp.modalities.columns import COLUMNS
+from wcp.modalities.columns.languages import are_english
 from wcp.modalities.embedding import embed
-from wcp.modalities.languages import are_english
 
 TINY = {
     "hidden_size": 16,
@@ -30,14 +30,15 @@ TINY = {
     "num_attention_heads": 2,
     "intermediate_size": 32,
 }
+VISION = {"image_size": 32, "patch_size": 8, **TINY}
 CROPPED = {"size": {"shortest_edge": 40}, "crop_size": {"height": 32, "width": 32}}
 
 
 def vectors(name, cells):
-    name = EncoderName.resolve(str(name)) if not isinstance(name, EncoderName) else name
-    return embed(
-        pd.Series(cells, dtype=object), Column("x", name.kind, encoder=name), torch.device("cpu")
-    )[0]
+    if not isinstance(name, EncoderName):
+        name = EncoderName.resolve(str(name))
+    column = COLUMNS[name.kind]("x", encoder=name)
+    return embed(pd.Series(cells, dtype=object), column, torch.device("cpu")).vectors
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls", "max", "lasttoken", "weightedmean"])
@@ -54,19 +55,18 @@ def test_a_run_of_format_1_keeps_its_pooling(text_encoder, tmp_path):
     shutil.copytree(text_encoder, tmp_path, dirs_exist_ok=True)
     (tmp_path / "1_Pooling").mkdir()
     (tmp_path / "1_Pooling/config.json").write_text('{"pooling_mode_cls_token": true}')
-    new, texts = EncoderName.resolve(str(tmp_path)), reviews(4)[0]
+    texts, _ = reviews(4)
+    new = EncoderName.resolve(str(tmp_path))
     old = EncoderName(new.name, new.revision, "text")
     torch.testing.assert_close(vectors(old, texts), vectors(text_encoder, texts))
     assert not torch.allclose(vectors(new, texts), vectors(old, texts), atol=0.01)
 
 
-def test_the_tuned_encoder_is_the_published_one_whatever_the_batch(
+def test_the_optimised_encoder_is_the_published_one_whatever_the_batch(
     real_encoder, monkeypatch, tmp_path
 ):
     texts = topics()[0]
-    expected = SentenceTransformer(str(folder_of(real_encoder.name, real_encoder.revision))).encode(
-        texts
-    )
+    expected = SentenceTransformer(str(real_encoder.folder)).encode(texts)
     together = vectors(real_encoder, texts)
     assert (together.numpy() * expected).sum(1).min() > 0.9995
     monkeypatch.setenv("WCP_CACHE", str(tmp_path))
@@ -76,26 +76,23 @@ def test_the_tuned_encoder_is_the_published_one_whatever_the_batch(
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=3))
 def test_a_long_text_is_the_mean_of_its_windows(text_encoder, lengths):
-    name = EncoderName.resolve(text_encoder)
-    encoder = load_encoder(
-        EncoderName(name.name, name.revision, "text", True, prompt="it", window=11)
-    )
+    encoder = load_encoder(replace(EncoderName.resolve(text_encoder), prompt="it", window=11))
     words = [np.random.default_rng(n).choice(["good", "bad", "fine"], n) for n in lengths]
-    found = encoder(encoder.tokenize([" ".join(text) for text in words]).long())
-    for vector, text in zip(found, words, strict=True):
+    wholes = encoder(encoder.tokenize([" ".join(text) for text in words]).long())
+    for vector, text in zip(wholes, words, strict=True):
         windows = [" ".join(text[start : start + 8]) for start in range(0, len(text), 8)]
         each = torch.cat([encoder(encoder.tokenize([window]).long()) for window in windows])
         torch.testing.assert_close(vector, F.normalize(each.sum(0), dim=0), atol=1e-5, rtol=0)
 
 
-def test_spelling_is_the_texts_runs_of_letters(real_encoder):
+def test_char_ngrams_match_scikit_learn(real_encoder):
     texts = ["xk471b valve", "xk471c valve", "unrelated wording", "valve"]
-    found = load_char_ngrams(real_encoder)(load_encoder(real_encoder).tokenize(texts).long())
-    runs = CountVectorizer(analyzer="char", ngram_range=(2, 5), binary=True)
-    exact = F.normalize(
-        torch.tensor(runs.fit_transform(f"\2 {t}" for t in texts).toarray()).float()
-    )
-    torch.testing.assert_close(found @ found.T, exact @ exact.T, atol=0.08, rtol=0)
+    tokens = load_encoder(real_encoder).tokenize(texts).long()
+    hashed = load_char_ngrams(real_encoder)(tokens)
+    vectorizer = CountVectorizer(analyzer="char", ngram_range=(2, 5), binary=True)
+    counts = vectorizer.fit_transform(f"\2 {text}" for text in texts).toarray()
+    exact = F.normalize(torch.tensor(counts).float())
+    torch.testing.assert_close(hashed @ hashed.T, exact @ exact.T, atol=0.08, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -109,7 +106,7 @@ def test_spelling_is_the_texts_runs_of_letters(real_encoder):
     ],
 )
 def test_languages(real_encoder, text, english):
-    words = (folder_of(real_encoder.name, real_encoder.revision) / "vocab.txt").read_text("utf-8")
+    words = (real_encoder.folder / "vocab.txt").read_text("utf-8")
     assert are_english([text], set(words.split())) == english
 
 
@@ -120,20 +117,20 @@ def photo():
 
 def clip(folder, text_encoder):
     torch.manual_seed(0)
-    words = {"vocab_size": 13, "eos_token_id": 3, "bos_token_id": 2, "pad_token_id": 0, **TINY}
-    sight = {"image_size": 32, "patch_size": 8, **TINY}
-    config = transformers.CLIPConfig(text_config=words, vision_config=sight, projection_dim=8)
-    (model := transformers.CLIPModel(config).eval()).save_pretrained(folder)
+    text = {"vocab_size": 13, "eos_token_id": 3, "bos_token_id": 2, "pad_token_id": 0, **TINY}
+    config = transformers.CLIPConfig(text_config=text, vision_config=VISION, projection_dim=8)
+    model = transformers.CLIPModel(config).eval()
+    model.save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(text_encoder).save_pretrained(folder)
     return model
 
 
 @pytest.mark.parametrize("kind", ["dinov2", "vit", "swin", "clip"])
 def test_resizing_cropping_and_pooling_of_images(kind, tmp_path, text_encoder):
-    small, squeezed = {"image_size": 32, "patch_size": 8, **TINY}, kind in ("vit", "swin")
+    squeezed = kind in ("vit", "swin")
     model = {
-        "dinov2": lambda: transformers.Dinov2Model(transformers.Dinov2Config(**small)),
-        "vit": lambda: transformers.ViTModel(transformers.ViTConfig(**small)),
+        "dinov2": lambda: transformers.Dinov2Model(transformers.Dinov2Config(**VISION)),
+        "vit": lambda: transformers.ViTModel(transformers.ViTConfig(**VISION)),
         "swin": lambda: transformers.SwinModel(
             transformers.SwinConfig(
                 image_size=32, embed_dim=8, depths=[1], num_heads=[2], window_size=4
@@ -150,30 +147,29 @@ def test_resizing_cropping_and_pooling_of_images(kind, tmp_path, text_encoder):
     if kind == "clip":
         expected = model.visual_projection(model.vision_model(pixels).pooler_output)
     else:
-        found = model(pixels)
-        expected = found.last_hidden_state[:, 0] if kind == "vit" else found.pooler_output
+        outputs = model(pixels)
+        expected = outputs.last_hidden_state[:, 0] if kind == "vit" else outputs.pooler_output
     torch.testing.assert_close(
         vectors(tmp_path, [photo()]), F.normalize(expected), atol=2e-3, rtol=0
     )
 
 
 def test_names_sort_photos_through_an_encoder_of_both(tmp_path, text_encoder):
-    model, (images, truth) = clip(tmp_path, text_encoder), stripes(60, side=32)
+    model = clip(tmp_path, text_encoder)
+    images, truth = stripes(60, side=32)
     settings = {"crop_size": 32, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
     (tmp_path / "preprocessor_config.json").write_text(json.dumps(settings))
     tokenizer = transformers.AutoTokenizer.from_pretrained(text_encoder)
     tokens = tokenizer(["a photo of good", "a photo of awful"], return_tensors="pt")["input_ids"]
-    pixels, optimizer = (
-        torch.tensor(images).permute(0, 3, 1, 2) / 127.5 - 1,
-        torch.optim.Adam(model.parameters(), 3e-3),
-    )
+    pixels = torch.tensor(images).permute(0, 3, 1, 2) / 127.5 - 1
+    optimizer = torch.optim.Adam(model.parameters(), lr=3e-3)
     for _ in range(60):
         optimizer.zero_grad()
         F.cross_entropy(model(tokens, pixels).logits_per_image, torch.tensor(truth)).backward()
         optimizer.step()
     model.save_pretrained(tmp_path)
-    found = caption_vectors(EncoderName.resolve(str(tmp_path)), ["a photo of good"])
-    torch.testing.assert_close(found, model(tokens, pixels).text_embeds[:1], atol=1e-5, rtol=0)
+    caption = caption_vectors(EncoderName.resolve(str(tmp_path)), ["a photo of good"])
+    torch.testing.assert_close(caption, model(tokens, pixels).text_embeds[:1], atol=1e-5, rtol=0)
     named = wcp.WCPClassifier(
         classes=["good", "awful"], encoder=str(tmp_path), steps=40, random_state=0
     )
@@ -181,6 +177,7 @@ def test_names_sort_photos_through_an_encoder_of_both(tmp_path, text_encoder):
 
 
 def test_heic_is_read(image_encoder):
-    photo().save(saved := io.BytesIO(), "HEIF", quality=95)
+    saved = io.BytesIO()
+    photo().save(saved, "HEIF", quality=95)
     first, second = vectors(image_encoder, [photo(), saved.getvalue()])
     assert first @ second > 0.99

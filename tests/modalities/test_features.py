@@ -1,20 +1,27 @@
+"""A table of mixed columns as a matrix of features."""
+
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import pets, reviews
+from helpers import pets, png, reviews, stripes
 from hypothesis import given, strategies as st
 
 from wcp import InputError
 from wcp.data.parsing.dates import read_dates
 from wcp.data.parsing.numbers import NumberFormat
-from wcp.modalities import Request, embedding, fit_modality
+from wcp.encoders import NGRAM_FEATURES
+from wcp.modalities import MODALITIES, Request, embedding, fit_modality, width_of
 
 CPU = torch.device("cpu")
 
 
 def features(table, fitted_on=None):
-    return fit_modality(Request(table if fitted_on is None else fitted_on)).encode(table, CPU)[0]
+    modality = fit_modality(Request(table if fitted_on is None else fitted_on))
+    inputs, _ = modality.encode(table, CPU)
+    return inputs
 
 
 def test_kinds_and_what_is_set_aside(caplog, text_encoder):
@@ -24,7 +31,7 @@ def test_kinds_and_what_is_set_aside(caplog, text_encoder):
     )
     table["notes"] += " " + table.code
     columns = fit_modality(Request(table, ignore=["WEIGHT"], encoder=text_encoder)).columns
-    assert {c.name: c.kind for c in columns} == {
+    assert {column.name: column.kind for column in columns} == {
         "sound": "category",
         "born": "date",
         "chipped": "category",
@@ -60,8 +67,8 @@ def test_an_outlier_does_not_flatten_its_column_and_a_large_offset_loses_nothing
 
 
 def test_a_missing_number_is_flagged():
-    found = features(pd.DataFrame({"a": ["1.5", "?", "3", "NA", None, "8"]}, dtype="string"))
-    assert (found[:, 1] > 0).tolist() == [False, True, False, True, True, False]
+    inputs = features(pd.DataFrame({"a": ["1.5", "?", "3", "NA", None, "8"]}, dtype="string"))
+    assert (inputs[:, 1] > 0).tolist() == [False, True, False, True, True, False]
 
 
 @given(
@@ -70,16 +77,50 @@ def test_a_missing_number_is_flagged():
 )
 def test_grouped_numbers_read_back(cents, marks):
     spelled = [f"{c / 100:,.2f}".translate(str.maketrans(",.", marks)) for c in cents]
-    _, found = NumberFormat.fit(pd.Series(spelled, dtype="string"), None)
-    assert found.tolist() == pytest.approx([c / 100 for c in cents])
+    _, numbers = NumberFormat.fit(pd.Series(spelled, dtype="string"), None)
+    assert numbers.tolist() == pytest.approx([c / 100 for c in cents])
 
 
 def test_embeddings_are_cached_by_content(text_encoder, monkeypatch):
     texts = pd.DataFrame({"text": reviews()[0]})
     modality = fit_modality(Request(texts, encoder=text_encoder))
     first, _ = modality.encode(texts, CPU)
-    monkeypatch.setattr(embedding, "tuned_encoder", None)
+    monkeypatch.setattr(embedding, "inference_encoder", None)
     assert torch.equal(modality.encode(texts[::-1], CPU)[0], first.flip(0))
+
+
+def test_the_blocks_of_a_mixed_table_and_its_json(text_encoder):
+    texts, _ = reviews(12)
+    table = pd.DataFrame({"title": texts, "size": [np.nan, *range(11)], "body": texts[::-1]})
+    table["size"] /= 2
+    table["sound"] = ["purr", "bark", "moo"] * 4
+    modality = fit_modality(Request(table, encoder=text_encoder))
+    inputs, _ = modality.encode(table, CPU)
+    width = inputs.shape[1]
+
+    blocks = modality.blocks(width)
+    assert [width_of(block) for block in blocks] == [2 + 3, 2 * 16, NGRAM_FEATURES]
+    assert modality.features_by_column(width) == {
+        "size": [0, 1],
+        "sound": [2, 3, 4],
+        "title and body": list(range(5, width)),
+    }
+    names = modality.naming(texts[:1], CPU)
+    torch.testing.assert_close(names.meaning.vectors, inputs[:1, names.meaning.block])
+
+    stored = json.loads(json.dumps(modality.to_json()))
+    assert MODALITIES[stored["kind"]].from_json(stored) == modality
+
+
+def test_the_warning_names_the_image_that_cannot_be_read(image_encoder, caplog, tmp_path):
+    images, _ = stripes(3)
+    paths = [tmp_path / f"{name}.png" for name in "abc"]
+    for path, image in zip(paths, images, strict=True):
+        path.write_bytes(png(image))
+    table = pd.DataFrame({"front": paths, "back": [*paths[:2], tmp_path / "gone.png"]})
+    _, rows = fit_modality(Request(table, encoder=image_encoder)).encode(table, CPU)
+    assert rows.tolist() == [0, 1]
+    assert f"Skipped the image {tmp_path / 'gone.png'}:" in caplog.text
 
 
 def test_too_many_columns_are_refused():
@@ -107,13 +148,14 @@ def test_dates_spelled_unlike_the_first(first):
     assert read_dates(pd.Series(spellings), None)[:, 0].tolist() == days.tolist()
 
 
-def test_a_slip_in_the_first_date_swaps_no_other():
+def test_a_mistake_in_the_first_date_swaps_no_other():
     assert read_dates(pd.Series(["2024-13-01", "2024-01-02"]), None)[1, 0] == 19724
 
 
 def read_alone_and_together(training, cells):
     modality = fit_modality(Request(pd.DataFrame(training, dtype="string")))
-    column, cells = modality.columns[0], pd.Series(cells, dtype="string", name="x")
+    column = modality.columns[0]
+    cells = pd.Series(cells, dtype="string", name="x")
     together = column.numbers(cells)[:, 0].tolist()
     assert together == [column.numbers(cells[row : row + 1])[0, 0] for row in range(len(cells))]
     return together
@@ -132,10 +174,8 @@ def read_alone_and_together(training, cells):
     ],
 )
 def test_a_column_fixes_its_number_format_at_fit(training, expected):
-    found = read_alone_and_together(
-        training, ["2.782", "2,782", "6,5", "6.5", "1.234,5", "$1,234.5"]
-    )
-    assert found == [*expected, 6.5, 6.5, 1234.5, 1234.5]
+    cells = ["2.782", "2,782", "6,5", "6.5", "1.234,5", "$1,234.5"]
+    assert read_alone_and_together(training, cells) == [*expected, 6.5, 6.5, 1234.5, 1234.5]
 
 
 DAYS = {"25/12/2024": 20082, "12/25/2024": 20082, "2024-01-02": 19724, "3 Feb 2024": 19756}

@@ -1,8 +1,6 @@
 """Pretrained encoders of texts and images."""
 
-from wcp.encoders.char_ngrams import NGRAM_FEATURES
-from wcp.encoders.hub import EncoderName
-from wcp.encoders.image import ImageEncoder
-from wcp.encoders.inference import inference_encoder
-from wcp.encoders.loading import caption_vectors, load_char_ngrams, load_encoder, reads_captions
-from wcp.encoders.text import TextEncoder
+import lazy_loader
+
+# The names in `__init__.pyi` are imported when they are used, so `EncoderName` needs no torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,15 +1,6 @@
-"""Kinds of input, one file each."""
+"""The ways from the user's examples to a model's inputs, one file each, behind `Modality`."""
 
-from wcp.modalities.arrays import Arrays
-from wcp.modalities.base import Modality, Port, Request
-from wcp.modalities.blocks import FeatureBlocks, NameEmbeddings, NameFeatures, width_of
-from wcp.modalities.features import Columns
-from wcp.modalities.finetuned import Photos, Texts
-from wcp.modalities.pixels import Pixels
+import lazy_loader
 
-MODALITIES = {modality.kind: modality for modality in (Arrays, Pixels, Photos, Texts, Columns)}
-
-
-def fit_modality(request: Request) -> Modality:
-    """The first of them that takes the request. The last takes any."""
-    return next(filter(None, (modality.fit(request) for modality in MODALITIES.values())))
+# The names in `__init__.pyi` are imported when they are used, so `columns` needs no torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -9,7 +9,7 @@ _SMOOTHING = {"epsilon": Relative(0.18), "ramp": 0.3}
 _CLUSTERING = {**_SMOOTHING, "entropy": 0.3, "balance": 1.0}
 _NOISY = {"noise": 0.5, "weight": 10.0}
 
-# Tables and embeddings: a committee of small networks, each blind to one fold of the labels.
+# Tables and embeddings get a committee of small networks, each of which holds out one fold.
 VECTORS = Recipe(
     Schedule(steps=2000, rate=0.01, weight_decay=0.1),
     labeled_batch=48,
@@ -28,7 +28,7 @@ VECTORS = Recipe(
     },
 )
 
-# Images from scratch. Up to this side they are taken for benchmark-like thumbnails, not photos.
+# Up to this side, images are taken for benchmark-like thumbnails, not photos.
 THUMBNAIL_SIDE = 64
 
 # This suits any network, so it is what a user's own gets.
@@ -54,11 +54,11 @@ _CONVNET = replace(
     unlabeled_batch=128,
     # Labeled images keep their colours, because brightness may be what tells the classes apart.
     labeled_view="medium",
-    # Until the labels have been learnt well, a step on them is worth more than one on guesses.
+    # Until the labels are learnt well, a step on them is worth more than one on pseudo-labels.
     warm_start_epochs=60,
 )
 
-# A user's own module on vectors, with no augmentation to lean on.
+# A user's own module on vectors has no augmentation to lean on.
 OWN_MODEL = Recipe(
     Schedule(steps=1500, rate=0.002),
     labeled_batch=64,
@@ -75,9 +75,9 @@ FINETUNE = Recipe(
     method="wcp",
 )
 
+# These two are by the kind of encoder.
 ENCODERS = {"text": "sentence-transformers/all-MiniLM-L6-v2", "image": "facebook/dinov2-small"}
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-# The unlabeled rows that a fit encodes. More gain little, at a high price.
+# A fit encodes this many unlabeled rows. More gain little, at a high price.
 MOST_ENCODED = {"text": 30_000, "image": 4_000}
 
 
@@ -93,28 +93,28 @@ def pixels(*, grey: bool, on_gpu: bool, own_model: bool = False) -> Recipe:
 
 
 def committee(rows: int, narrow: bool, outputs: int) -> tuple[Recipe, tuple[int, ...]]:
-    """Its recipe and hidden layers. A small job learns as much from a fifth of the arithmetic."""
-    if outputs > 16 or (not narrow and rows > 5000):
+    """Choose a committee's recipe and the widths of its hidden layers."""
+    is_large = outputs > 16 or (not narrow and rows > 5000)
+    if is_large:
         return scaled(VECTORS, rows), (256, 128)
-    return scaled(replace(VECTORS, labeled_batch=32, unlabeled_batch=96).lasting(1100), rows), (
-        128,
-        64,
-    )
+    # A small job learns as much from a fifth of the arithmetic.
+    small = replace(VECTORS, labeled_batch=32, unlabeled_batch=96).lasting(1100)
+    return scaled(small, rows), (128, 64)
 
 
 def scaled(recipe: Recipe, rows: int) -> Recipe:
-    """The recipe's steps at 50,000 rows or more, and fewer for fewer, by the square root."""
+    """Shorten a recipe for fewer than 50,000 rows, by the square root of their share."""
     share = min(1.0, max(0.05, (rows / 50_000) ** 0.5))
     return recipe.lasting(round(recipe.schedule.steps * share))
 
 
 def trees_for(steps: int) -> int:
-    """A fit that is cut far shorter than any default should not wait for a full forest."""
+    """Choose a forest's size. A fit that is cut very short should not wait for a full one."""
     return min(60, max(10, steps // 2))
 
 
 def rows_for(steps: int) -> int:
-    """The most rows among which neighbours are sought. It binds only on a fit that is cut short."""
+    """Limit the rows among which neighbours are sought. Only a short fit meets the limit."""
     return max(2000, 100 * steps)
 
 

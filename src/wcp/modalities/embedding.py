@@ -1,120 +1,138 @@
-"""Texts and images through a pretrained encoder, each distinct one only once."""
+"""A column's cells through its pretrained encoder, each distinct one only once."""
 
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
 from torch import Tensor
 
 from wcp.common import advance
-from wcp.data.images import decoding as images
-from wcp.data.parsing.cells import as_text
-from wcp.encoders import ImageEncoder, TextEncoder, inference_encoder, load_char_ngrams
-from wcp.modalities.augment import ImageViews
-from wcp.modalities.columns.base import Column
+from wcp.encoders import (
+    NGRAM_FEATURES,
+    Encoder,
+    caption_vectors,
+    inference_encoder,
+    load_char_ngrams,
+    reads_captions,
+)
+from wcp.modalities.columns import Column, EmbeddedColumn
 from wcp.storage.cache import EmbeddingCache
 from wcp.training import ranks
 from wcp.training.runtime import Runtime
 
-_TOKENS_PER_BATCH, _TEXTS_SORTED = 1024, 16_384
-_IMAGES_PER_BATCH, _BATCHES_DECODED = 4, 8
-_ACCELERATOR_FACTOR = 16  # a CPU is fastest with batches that fit its cache
+# A CPU is fastest with batches that fit its cache. Any other device gets this many times as much.
+_ACCELERATOR_BATCH_FACTOR = 16
 
-Failures = dict[int, str]  # why each unreadable row is so
-_Batches = Iterator[tuple[Sequence[int], Tensor]]
-
-
-def texts_of(column: pd.Series) -> list[str]:
-    return as_text(column).fillna("").str.replace("\r\n", "\n").tolist()
+# By an item's cache key, this has its features, or else the reason why it cannot be read.
+# The features are its vector followed by any n-grams, as the cache holds them.
+_Results = dict[bytes, np.ndarray | str]
 
 
-def embed(cells: pd.Series, column: Column, device: torch.device) -> tuple[Tensor, Failures]:
-    """Each row's unit vector, then any spelling; and why a row could not be read, and is zero."""
-    name, runtime = column.encoder, Runtime.pick(str(device))
-    assert name is not None
-    items = texts_of(cells) if name.kind == "text" else cells.tolist()
-    contents = (item.encode() if name.kind == "text" else images.digest(item) for item in items)
-    way = column.spelled if name.kind == "text" else column.decoding
-    maker = repr((name, way, device.type, runtime.bfloat16, "zlib")).encode()
-    keys = [hashlib.sha256(maker + content).digest() for content in contents]
-    own = ranks.share_of(list(dict(zip(keys, items, strict=True)).items()))
-    found = ranks.merged(_vectors(dict(own), column, runtime))
-    failures = {row: why for row, key in enumerate(keys) if isinstance(why := found[key], str)}
+class Embeddings(NamedTuple):
+    """What an encoder makes of a column.
+
+    Parameters
+    ----------
+    vectors : torch.Tensor of shape (rows, width)
+        Unit vectors, or zeros for a row that could not be read.
+    failures : dict
+        The reason for each such row, by its index.
+    char_ngrams : torch.Tensor of shape (rows, NGRAM_FEATURES), optional
+        The hashed character n-grams, if the column has them.
+    """
+
+    vectors: Tensor
+    failures: dict[int, str]
+    char_ngrams: Tensor | None = None
+
+
+def embed(cells: pd.Series, column: Column, device: torch.device) -> Embeddings:
+    """Encode the `cells` of a column that has an encoder. Several processes share the work."""
+    assert isinstance(column, EmbeddedColumn)
+    runtime = Runtime.pick(str(device))
+    items = column.items(cells)
+    keys = _cache_keys(items, column, device, runtime)
+    distinct_items = dict(zip(keys, items, strict=True))
+    own_items = dict(ranks.share_of(list(distinct_items.items())))
+    results = ranks.merged(_look_up_or_encode(own_items, column, runtime))
+
+    rows = [results[key] for key in keys]
+    failures = {row: result for row, result in enumerate(rows) if isinstance(result, str)}
     if failures:
-        (blank,), _ = embed(pd.Series([Image.new("RGB", (8, 8))]), column, device)
-        found |= {keys[row]: 0 * blank.numpy() for row in failures}
-    return torch.from_numpy(np.stack([found[key] for key in keys])), failures
+        # Every row may have failed, so it takes a blank item to tell how long a vector is.
+        blank = embed(pd.Series([column.blank_item()]), column, device)
+        zeros = np.zeros_like(blank.vectors[0].numpy())
+        for row in failures:
+            rows[row] = zeros
+    features = torch.from_numpy(np.stack(rows))
+    if not column.has_char_ngrams:
+        return Embeddings(features, failures)
+    vectors, char_ngrams = features.tensor_split([-NGRAM_FEATURES], dim=1)
+    return Embeddings(vectors, failures, char_ngrams)
 
 
-def _vectors(items: dict[bytes, object], column: Column, runtime: Runtime) -> dict:
-    """By key, a vector or the reason why there is none."""
-    assert column.encoder is not None
+def embed_names(
+    names: list[str], column: EmbeddedColumn, device: torch.device
+) -> Embeddings | None:
+    """Encode the outputs' `names` to be compared with a column, if its encoder can read them."""
+    if column.caption_prefix is None:
+        return embed(pd.Series(names), column, device)
+    if not reads_captions(column.encoder_name):
+        return None
+    captions = [column.caption_prefix + name for name in names]
+    return Embeddings(caption_vectors(column.encoder_name, captions), failures={})
+
+
+def _cache_keys(
+    items: list[Any], column: EmbeddedColumn, device: torch.device, runtime: Runtime
+) -> list[bytes]:
+    """Hash each item with all else that decides its entry in the cache."""
+    settings = (column.encoder, column.cache_settings, device.type, runtime.bfloat16, "zlib")
+    prefix = repr(settings).encode()
+    return [hashlib.sha256(prefix + column.content(item)).digest() for item in items]
+
+
+def _look_up_or_encode(
+    items: dict[bytes, Any], column: EmbeddedColumn, runtime: Runtime
+) -> _Results:
     with closing(EmbeddingCache()) as cache:
-        found: dict = cache.find(list(items))
-        if not (new := [key for key in items if key not in found]):
-            return found
-        encoder, fresh = inference_encoder(column.encoder, runtime), [items[key] for key in new]
-        factor, known = 1 if runtime.device.type == "cpu" else _ACCELERATOR_FACTOR, len(found)
-        unreadable: Failures = {}
-        if isinstance(encoder, TextEncoder):
-            batches = _text_batches(encoder, fresh, _TOKENS_PER_BATCH * factor)
-        else:
-            batches = _image_batches(encoder, fresh, column.decoding, factor, unreadable)
-        for places, inputs in batches:
-            with torch.inference_mode():
-                stored = inputs.to(runtime.device)
-                vectors = encoder(
-                    ImageViews()(stored, "plain") if inputs.ndim > 2 else stored
-                ).cpu()
-                if column.spelled:
-                    vectors = torch.cat([vectors, load_char_ngrams(column.encoder)(inputs)], 1)
-            rows = zip(places, vectors.numpy(), strict=True)
-            batch = {new[place]: vector for place, vector in rows if place not in unreadable}
-            cache.add(batch)
-            found.update(batch)
-            advance(f"embedding {column.kind}s", len(found) - known + len(unreadable), len(new))
-    return found | {new[place]: reason for place, reason in unreadable.items()}
+        results: _Results = dict(cache.find(list(items)))
+        new_items = {key: item for key, item in items.items() if key not in results}
+        if new_items:
+            results.update(_encode_and_cache(new_items, column, runtime, cache))
+    return results
 
 
-def _text_batches(encoder: TextEncoder, texts: list, budget: int) -> _Batches:
-    """A text is padded by its own length alone, so its rounding does not depend on its batch."""
-    for first in range(0, len(texts), _TEXTS_SORTED):
-        rows, by_width = (
-            encoder.token_lists(texts[first : first + _TEXTS_SORTED]),
-            defaultdict(list),
-        )
-        for place, row in enumerate(rows):
-            step = 1 << max(0, len(row).bit_length() - 4)
-            by_width[max(1, -(-len(row) // step) * step)].append(place)
-        for width, places in by_width.items():
-            size = max(1, budget // width)
-            for some in (places[start : start + size] for start in range(0, len(places), size)):
-                tokens = encoder.padded([rows[place] for place in some], width)
-                yield [first + place for place in some], tokens.long()
+def _encode_and_cache(
+    items: dict[bytes, Any], column: EmbeddedColumn, runtime: Runtime, cache: EmbeddingCache
+) -> _Results:
+    encoder = inference_encoder(column.encoder_name, runtime)
+    size_factor = 1 if runtime.device.type == "cpu" else _ACCELERATOR_BATCH_FACTOR
+    keys = list(items)
+    results: _Results = {}
+    for batch in column.batches(list(items.values()), encoder, size_factor):
+        features = _encode_batch(torch.from_numpy(batch.inputs), column, encoder, runtime.device)
+        readable = {
+            keys[index]: row
+            for index, row in zip(batch.indices, features.numpy(), strict=True)
+            if index not in batch.failures
+        }
+        cache.add(readable)
+        results.update(readable)
+        results.update({keys[index]: reason for index, reason in batch.failures.items()})
+        advance(f"embedding {column.kind}s", len(results), len(items))
+    return results
 
 
-def _image_batches(
-    encoder: ImageEncoder, cells: list, decoding: images.Decoding, factor: int, failures: Failures
-) -> _Batches:
-    """The next few are decoded while these are encoded."""
-    size = _IMAGES_PER_BATCH * factor
-    stretch = _BATCHES_DECODED * size
-
-    def decoded(first: int) -> tuple[np.ndarray, Failures]:
-        some = cells[first : first + stretch]
-        return images.decode_all(some, encoder.shape, decoding, True, encoder.framing)
-
-    with ThreadPoolExecutor(1) as decoder:
-        coming = decoder.submit(decoded, 0)
-        for first in range(0, len(cells), stretch):
-            (pixels, unreadable), coming = coming.result(), decoder.submit(decoded, first + stretch)
-            failures.update({first + row: reason for row, reason in unreadable.items()})
-            for start in range(0, len(pixels), size):
-                batch = torch.from_numpy(pixels[start : start + size])
-                yield range(first + start, first + start + len(batch)), batch
+@torch.inference_mode()
+def _encode_batch(
+    inputs: Tensor, column: EmbeddedColumn, encoder: Encoder, device: torch.device
+) -> Tensor:
+    vectors = encoder(encoder.prepare(inputs.to(device))).cpu()
+    if not column.has_char_ngrams:
+        return vectors
+    char_ngrams = load_char_ngrams(column.encoder_name)(inputs)
+    return torch.cat([vectors, char_ngrams], dim=1)

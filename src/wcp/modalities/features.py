@@ -1,6 +1,7 @@
 """A table of mixed columns as one matrix of features, with texts and photos frozen as vectors."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from functools import cached_property, reduce
 from typing import Self
 
@@ -11,131 +12,244 @@ from torch import Tensor
 
 from wcp.common import InputError, limits
 from wcp.data.parsing.numbers import decimal_mark
-from wcp.encoders import (
-    NGRAM_FEATURES,
-    caption_vectors,
-    load_char_ngrams,
-    load_encoder,
-    reads_captions,
-)
-from wcp.modalities.base import Inputs, Modality, Port, Request
-from wcp.modalities.blocks import NameEmbeddings, NameFeatures
-from wcp.modalities.columns.base import OneHot, Scaler, finite, keep_components_in_proportion
-from wcp.modalities.embedding import embed
+from wcp.encoders import NGRAM_FEATURES, load_char_ngrams, load_encoder
+from wcp.modalities.base import Inputs, Modality
+from wcp.modalities.blocks import FeatureBlocks, NameEmbeddings, NameFeatures
+from wcp.modalities.columns import CodedColumn, EmbeddedColumn, FitContext, NumericColumn
+from wcp.modalities.columns.numeric import require_finite
+from wcp.modalities.columns.scale import Scale, keep_components_in_proportion
+from wcp.modalities.embedding import embed, embed_names
+from wcp.modalities.port import Port
+from wcp.modalities.request import Request
+from wcp.modalities.scaling import OneHot, Scaler
 
-_CHUNK_CELLS = 2_000_000
-_CATEGORY_RULE = (
-    "The cell's place in its column's list, or -1. First normalise it (NFKC), trim it, drop a "
-    'final full stop, lower its case and collapse its spaces; yes and no are "true" and "false", '
-    'and a missing cell is "". If it is then over 200 characters, take its SHA-256 in hex.'
-)
+# The matrix is filled this many values at a time, so that no step copies a whole table.
+_CHUNK_VALUES = 2_000_000
+
+# This gives some of the features of a range of rows.
+_ChunkReader = Callable[[slice], Tensor]
 
 
-class Columns(Modality):
+class Features(Modality):
+    """Any table, as the features that `FeatureBlocks` describes."""
+
     kind = "columns"
 
     @classmethod
     def fit(cls, request: Request) -> Self:
-        encoders, mark = request.encoders, decimal_mark(request.table)
+        encoders = request.encoders
         if request.finetune:
             raise InputError("There is no text or image column whose encoder could be fine-tuned.")
-        columns = [request.column(name, encoders.get(kind)) for name, kind in request.kinds.items()]
-        for column in columns:
-            column.spelled = column.kind == "text" and not request.own_model
-        deviations = [d for column in columns for d in column.fit(request.table[column.name], mark)]
-        keep_components_in_proportion([s for c in columns for s in c.scales], np.array(deviations))
-        return cls.of(request, columns)
+        context = FitContext(
+            decimal_mark=decimal_mark(request.table),
+            levels=request.levels,
+            char_ngrams=not request.own_model,
+        )
+        columns = [
+            request.fit_column(name, encoders.get(kind), context)
+            for name, kind in request.kinds.items()
+        ]
+        modality = cls.from_columns(request, columns)
+        deviations = [value for column in modality._numeric for value in column.deviations]
+        keep_components_in_proportion(modality._scales, np.array(deviations))
+        return modality
 
-    def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
-        scaled = [column for column in self.columns if column.scales]
-        coded = [column for column in self.columns if column.categories]
-        names, kinds = [column.name for column in scaled], table.dtypes.items()
-        # Columns that are numbers already are read a chunk at a time, and never copied whole.
-        typed = {n for n, kind in kinds if isinstance(kind, np.dtype) and kind.kind in "fiub"}
-        ready = all(column.kind == "number" and column.name in typed for column in scaled)
-        if not ready and scaled[0].format is None:
-            mark = decimal_mark(table)
-            scaled = [column.formatted_like(table[column.name], mark) for column in scaled]
-        parsed = [] if ready else [column.numbers(table[column.name]) for column in scaled]
-        codes = [column.codes(table[column.name]) for column in coded]
-        embedded = [(c, *embed(table[c.name], c, device)) for c in self.columns if c.encoder]
-        vectors = [both[:, :-NGRAM_FEATURES] if c.spelled else both for c, both, _ in embedded]
-        if spellings := [both[:, -NGRAM_FEATURES:] for c, both, _ in embedded if c.spelled]:
-            vectors.append(reduce(torch.add, spellings))
-        scaler, one_hot = self._stages
-
-        def parts(rows: slice) -> Iterator[Tensor]:
-            if parsed:
-                yield scaler(torch.from_numpy(np.concatenate([part[rows] for part in parsed], 1)))
-            elif scaled:
-                values = _part(table, rows, names).to_numpy(np.float64, copy=True)
-                yield scaler(torch.from_numpy(finite(values, names, rows.start)))
-            if codes:
-                yield one_hot(torch.from_numpy(np.stack([part[rows] for part in codes], 1)))
-            yield from (part[rows] for part in vectors)
-
-        width = self.plain_width + sum(part.shape[1] for part in vectors)
-        limits.refuse_beyond(limits.CELLS, len(table) * width, "feature values", "Use fewer rows.")
-        features, size = torch.empty(len(table), width), max(1, _CHUNK_CELLS // width)
-        for start in range(0, len(table), size):
-            features[start : start + size] = torch.cat(list(parts(slice(start, start + size))), 1)
-        return features, {row: why for *_, failures in embedded for row, why in failures.items()}
+    # A service predicts row by row, so whatever follows from the columns is worked out only once.
 
     @cached_property
-    def _stages(self) -> tuple[Scaler, OneHot]:
-        return Scaler(self.columns), OneHot([c for c in self.columns if c.categories])
+    def _numeric(self) -> list[NumericColumn]:
+        return [column for column in self.columns if isinstance(column, NumericColumn)]
 
-    def naming(self, descriptions: list[str], device: torch.device) -> NameEmbeddings | None:
-        column = next((column for column in self.columns if column.encoder), None)
-        if column is None or column.encoder is None:
-            return None
+    @cached_property
+    def _coded(self) -> list[CodedColumn]:
+        return [column for column in self.columns if isinstance(column, CodedColumn)]
 
-        def meaning(vectors: Tensor) -> NameFeatures:
-            return NameFeatures(
-                vectors, slice(self.plain_width, self.plain_width + vectors.shape[1])
-            )
+    @cached_property
+    def _embedded(self) -> list[EmbeddedColumn]:
+        return [column for column in self.columns if isinstance(column, EmbeddedColumn)]
 
-        if column.kind == "text":
-            both = embed(pd.Series(descriptions), column, device)[0]
-            if column.spelled:
-                last = slice(-NGRAM_FEATURES, None)
-                return NameEmbeddings(
-                    meaning(both[:, :-NGRAM_FEATURES]), NameFeatures(both[:, last], last)
-                )
-            return NameEmbeddings(meaning(both))
-        if not reads_captions(column.encoder):
-            return None
-        captions = [f"a photo of {words}" for words in descriptions]
-        return NameEmbeddings(meaning(caption_vectors(column.encoder, captions)))
+    @cached_property
+    def _scales(self) -> list[Scale]:
+        return [scale for column in self._numeric for scale in column.scales]
+
+    @cached_property
+    def _scaler(self) -> Scaler:
+        return Scaler(self._scales)
+
+    @cached_property
+    def _one_hot(self) -> OneHot:
+        return OneHot(self._coded)
+
+    @cached_property
+    def _plain_feature_columns(self) -> list[str]:
+        """The column of each plain feature: the numbers, the flags for missing ones, the codes."""
+        numbers = []
+        flags = []
+        for column in self._numeric:
+            numbers += [column.name for _ in column.scales]
+            flags += [column.name for scale in column.scales if scale.flags_missing]
+        categories = [column.name for column in self._coded for _ in column.categories]
+        return numbers + flags + categories
+
+    @property
+    def _plain_width(self) -> int:
+        return len(self._plain_feature_columns)
+
+    # Reading
+
+    def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
+        plain_readers = []
+        if self._numeric:
+            plain_readers.append(self._number_reader(table))
+        if self._coded:
+            plain_readers.append(self._code_reader(table))
+        embeddings, failures = self._embed(table, device)
+
+        width = self._plain_width + sum(block.shape[1] for block in embeddings)
+        limits.refuse_beyond(limits.CELLS, len(table) * width, "feature values", "Use fewer rows.")
+        features = torch.empty(len(table), width)
+        chunk_rows = max(1, _CHUNK_VALUES // width)
+        for start in range(0, len(table), chunk_rows):
+            rows = slice(start, start + chunk_rows)
+            parts = [read_chunk(rows) for read_chunk in plain_readers]
+            parts += [block[rows] for block in embeddings]
+            features[rows] = torch.cat(parts, dim=1)
+        return Inputs(features, failures)
+
+    def _number_reader(self, table: pd.DataFrame) -> _ChunkReader:
+        dtypes = dict(table.dtypes.items())
+        if any(column.needs_parsing(dtypes[column.name]) for column in self._numeric):
+            return self._parsing_number_reader(table)
+        # Columns that are numbers already are read a chunk at a time, and never copied whole.
+        names = [column.name for column in self._numeric]
+
+        def read_chunk(rows: slice) -> Tensor:
+            numbers = _select(table, rows, names).to_numpy(np.float64, copy=True)
+            require_finite(numbers, names, first_row=rows.start)
+            return self._scaler(torch.from_numpy(numbers))
+
+        return read_chunk
+
+    def _parsing_number_reader(self, table: pd.DataFrame) -> _ChunkReader:
+        columns = self._numeric
+        if not all(column.has_fixed_format for column in columns):
+            mark = decimal_mark(table)
+            columns = [column.with_format_of(table[column.name], mark) for column in columns]
+        parsed = [column.numbers(table[column.name]) for column in columns]
+
+        def read_chunk(rows: slice) -> Tensor:
+            numbers = np.concatenate([values[rows] for values in parsed], axis=1)
+            return self._scaler(torch.from_numpy(numbers))
+
+        return read_chunk
+
+    def _code_reader(self, table: pd.DataFrame) -> _ChunkReader:
+        parsed = [column.codes(table[column.name]) for column in self._coded]
+
+        def read_chunk(rows: slice) -> Tensor:
+            codes = np.stack([values[rows] for values in parsed], axis=1)
+            return self._one_hot(torch.from_numpy(codes))
+
+        return read_chunk
+
+    def _embed(
+        self, table: pd.DataFrame, device: torch.device
+    ) -> tuple[list[Tensor], dict[int, str]]:
+        """Give each column's vectors, then the sum of their n-grams, and the warnings by row."""
+        blocks = []
+        char_ngrams = []
+        failures = {}
+        for column in self._embedded:
+            cells = table[column.name]
+            embeddings = embed(cells, column, device)
+            blocks.append(embeddings.vectors)
+            if embeddings.char_ngrams is not None:
+                char_ngrams.append(embeddings.char_ngrams)
+            failures.update(column.describe_failures(cells, embeddings.failures))
+        if char_ngrams:
+            blocks.append(reduce(torch.add, char_ngrams))
+        return blocks, failures
+
+    # What the features mean
+
+    def blocks(self, width: int) -> FeatureBlocks:
+        has_char_ngrams = any(column.has_char_ngrams for column in self._embedded)
+        dense_width = width - NGRAM_FEATURES if has_char_ngrams else width
+        return FeatureBlocks(
+            plain=slice(0, self._plain_width),
+            embeddings=slice(self._plain_width, dense_width),
+            char_ngrams=slice(dense_width, width),
+        )
+
+    @property
+    def quantities(self) -> int:
+        return len(self._scales) + len(self._coded)
 
     def points(self, inputs: Tensor) -> Tensor:
         return inputs[:, self.blocks(inputs.shape[1]).dense]
 
     def features_by_column(self, width: int) -> dict[str, list[int]]:
-        scales = [(c.name, scale) for c in self.columns for scale in c.scales]
-        owners = [name for name, _ in scales] + [name for name, s in scales if s.flags_missing]
-        owners += [c.name for c in self.columns for _ in c.categories]
-        embedded = [c.name for c in self.columns if c.encoder]
-        owners += [" and ".join(embedded)] * (width - len(owners))
-        return {
-            name: list(places) for name, places in pd.Index(range(width)).groupby(owners).items()
-        }
+        indices = defaultdict(list)
+        for index, name in enumerate(self._plain_feature_columns):
+            indices[name].append(index)
+        if self._embedded:
+            # These share their n-grams, so they count as one.
+            joint_name = " and ".join(column.name for column in self._embedded)
+            indices[joint_name] += range(self._plain_width, width)
+        return dict(sorted(indices.items()))
+
+    def naming(self, descriptions: list[str], device: torch.device) -> NameEmbeddings | None:
+        names = embed_names(descriptions, self._embedded[0], device) if self._embedded else None
+        if names is None:
+            return None
+        first_embedding = slice(self._plain_width, self._plain_width + names.vectors.shape[1])
+        meaning = NameFeatures(names.vectors, first_embedding)
+        if names.char_ngrams is None:
+            return NameEmbeddings(meaning)
+        last_block = slice(-NGRAM_FEATURES, None)
+        return NameEmbeddings(meaning, NameFeatures(names.char_ngrams, last_block))
+
+    # Export
 
     def ports(self) -> Iterator[Port]:
-        if numbers := [name for column in self.columns for name in column.number_names]:
-            example = torch.zeros(2, len(numbers), dtype=torch.float64)
-            facts: dict = {"columns": numbers, "missing": "NaN"}
-            yield Port("numbers", example, facts, Scaler(self.columns))
-        if coded := [column for column in self.columns if column.categories]:
-            facts = {"columns": {c.name: c.categories for c in coded}, "rule": _CATEGORY_RULE}
-            yield Port("categories", torch.zeros(2, len(coded)).long(), facts, OneHot(coded))
-        for place, column in enumerate(column for column in self.columns if column.encoder):
-            port = Port.of_encoder(column)
-            name = port.name + (f"_{place}" if place else "")
-            spelling = load_char_ngrams(column.encoder) if column.spelled else None
-            yield port._replace(name=name, stage=load_encoder(column.encoder), spelling=spelling)
+        if self._numeric:
+            yield self._numbers_port()
+        if self._coded:
+            yield self._categories_port()
+        for index, column in enumerate(self._embedded):
+            yield _encoder_port(column, suffix=f"_{index}" if index else "")
+
+    def _numbers_port(self) -> Port:
+        names = [name for column in self._numeric for name in column.number_names]
+        return Port(
+            name="numbers",
+            example=torch.zeros(2, len(names), dtype=torch.float64),
+            facts={"columns": names, "missing": "NaN"},
+            stage=Scaler(self._scales),
+        )
+
+    def _categories_port(self) -> Port:
+        categories = {column.name: column.categories for column in self._coded}
+        distinct_rules = dict.fromkeys(column.rule for column in self._coded)
+        return Port(
+            name="categories",
+            example=torch.zeros(2, len(self._coded), dtype=torch.long),
+            facts={"columns": categories, "rule": " ".join(distinct_rules)},
+            stage=OneHot(self._coded),
+        )
 
 
-def _part(table: pd.DataFrame, rows: slice, names: list[str]) -> pd.DataFrame:
-    table = table if rows.stop - rows.start >= len(table) else table.iloc[rows]
-    return table if names == list(table) else table.take(table.columns.get_indexer(names), axis=1)
+def _encoder_port(column: EmbeddedColumn, suffix: str) -> Port:
+    encoder = load_encoder(column.encoder_name)
+    port = Port.from_description(column.describe_port(encoder))
+    char_ngrams = load_char_ngrams(column.encoder_name) if column.has_char_ngrams else None
+    return port._replace(name=port.name + suffix, stage=encoder, spelling=char_ngrams)
+
+
+def _select(table: pd.DataFrame, rows: slice, names: list[str]) -> pd.DataFrame:
+    """Select rows and columns. Each step is slow beside one row's prediction, so may be skipped."""
+    if rows.stop - rows.start < len(table):
+        table = table.iloc[rows]
+    if names != list(table):
+        table = table.take(table.columns.get_indexer(names), axis=1)
+    return table

@@ -2,66 +2,94 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import pandas as pd
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
 from wcp.data.images.decoding import Framing
-from wcp.encoders import ImageEncoder, TextEncoder, load_encoder
+from wcp.encoders import EncoderName, ImageEncoder, TextEncoder, load_encoder
 from wcp.modalities import defaults
-from wcp.modalities.base import Inputs, Modality, Port, Request
-from wcp.modalities.embedding import texts_of
+from wcp.modalities.base import Inputs, Modality
+from wcp.modalities.columns import EmbeddedColumn, ImageColumn, TextColumn
 from wcp.modalities.pixels import Pixels
+from wcp.modalities.port import Port
+from wcp.modalities.request import Request
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
+# A bag of tokens has this many features. It is a prime, so that ids spread evenly over them.
 _TOKEN_BUCKETS = 1021
 
 
 class _FineTuned(Modality):
-    """Its `kind` is that of its one column."""
+    """The first column that has an encoder, if it is of the class `column_type`."""
+
+    column_type: ClassVar[type[EmbeddedColumn]]
 
     @classmethod
     def fit(cls, request: Request) -> Self | None:
-        name = request.first(*defaults.ENCODERS) if request.finetune else None
-        if name is None or request.kinds[name] != cls.kind:
+        if not request.finetune:
             return None
-        encoder = load_encoder(request.encoders[cls.kind])
-        shape = encoder.shape if isinstance(encoder, ImageEncoder) else ()
-        return cls.of(request, request.alone(name, request.encoders[cls.kind]), shape)
+        name = request.first_column(EmbeddedColumn)  # type: ignore[type-abstract]
+        if name is None or not issubclass(request.kinds[name], cls.column_type):
+            return None
+        encoder_name = request.encoders[request.kinds[name]]
+        shape = load_encoder(encoder_name).shape
+        return cls.from_columns(request, [request.fit_only_column(name, encoder_name)], shape)
 
     def network(self, on_gpu: bool, seconds: float | None) -> dict[str, Any]:
-        assert self.columns[0].encoder is not None
-        return {"kind": "finetuned", "encoder": asdict(self.columns[0].encoder)}
+        return {"kind": "finetuned", "encoder": asdict(self._encoder_name)}
 
     def recipe(self, rows: int, on_gpu: bool, own_model: bool) -> Recipe:
         return defaults.FINETUNE
 
+    @property
+    def _encoder_name(self) -> EncoderName:
+        return cast(EmbeddedColumn, self.columns[0]).encoder_name
+
 
 class Photos(_FineTuned, Pixels):
+    """One column of images, stored as bytes of the shape that its encoder takes."""
+
     kind = "image"
+    column_type = ImageColumn
 
     @property
     def framing(self) -> Framing:
-        return cast(ImageEncoder, load_encoder(self.columns[0].encoder)).framing
+        return cast(ImageEncoder, load_encoder(self._encoder_name)).framing
 
 
 class Texts(_FineTuned):
+    """One column of texts, each stored as the tokens that fit in one window of its encoder."""
+
     kind = "text"
+    column_type = TextColumn
 
     def read(self, table: pd.DataFrame, device: torch.device) -> Inputs:
-        encoder = cast(TextEncoder, load_encoder(self.columns[0].encoder))
-        return encoder.tokenize(texts_of(table[self.columns[0].name]), encoder.window), {}
+        texts = self._column.items(table[self._column.name])
+        tokens = self._encoder.tokenize(texts, max_tokens=self._encoder.window)
+        return Inputs(tokens, failures={})
 
     def ports(self) -> Iterator[Port]:
-        encoder = cast(TextEncoder, load_encoder(self.columns[0].encoder))
-        yield Port.of_encoder(self.columns[0], encoder.window)
+        description = self._column.describe_tokens(self._encoder, max_tokens=self._encoder.window)
+        yield Port.from_description(description)
 
-    def points(self, inputs: torch.Tensor) -> torch.Tensor:
-        """Which tokens a text has: running the encoder for this would cost too much."""
-        found = torch.zeros(len(inputs), _TOKEN_BUCKETS)
-        return torch.nn.functional.normalize(found.scatter_(1, inputs.long() % _TOKEN_BUCKETS, 1))
+    def points(self, inputs: Tensor) -> Tensor:
+        """Give each text's bag of tokens, since running the encoder would cost too much."""
+        bags = torch.zeros(len(inputs), _TOKEN_BUCKETS)
+        bags.scatter_(dim=1, index=inputs.long() % _TOKEN_BUCKETS, value=1)
+        return F.normalize(bags)
 
     def view(self, flip: bool = False) -> View:
-        return cast(TextEncoder, load_encoder(self.columns[0].encoder)).view
+        return self._encoder.view
+
+    @property
+    def _column(self) -> TextColumn:
+        return cast(TextColumn, self.columns[0])
+
+    @property
+    def _encoder(self) -> TextEncoder:
+        return cast(TextEncoder, load_encoder(self._encoder_name))
