@@ -18,9 +18,6 @@ from wcp import InputError, TrainingError
 from wcp.data.formats.tables import open_table
 
 QUICK = ["--steps", 20]
-UNCONVERTED = pytest.mark.xfail(
-    raises=ValueError, strict=True, reason="make_method lets a loss's ValueError through."
-)
 
 
 def test_demo_halves_the_error(wcp):
@@ -177,13 +174,15 @@ def test_a_mistake_ends_in_one_line(wcp, pets_csv, arguments, cause):
     [
         ("--set=epsilon", "NAME=VALUE"),
         ("--set=epsilon=abc%", "not a percentage"),
-        pytest.param("--set=epsilon=-5%", "epsilon", marks=UNCONVERTED),
-        pytest.param("--set=epsilon=-1", "epsilon", marks=UNCONVERTED),
+        ("--set=epsilon=-5%", "epsilon"),
+        ("--set=epsilon=-1", "epsilon"),
         ("--set=epsilon=abc", "'wcp'"),
+        ("--set=weight=abc", "must be a number"),
+        ("--set=input=x", "input names 'x'"),
         ("--set=epsilom=1", "epsilom"),
-        pytest.param("--search=best", "search", marks=UNCONVERTED),
-        pytest.param("--search=power:many", "search", marks=UNCONVERTED),
-        pytest.param("--mask=best", "mask", marks=UNCONVERTED),
+        ("--search=best", "search"),
+        ("--search=power:many", "search"),
+        ("--mask=best", "mask"),
         ("--method=nowhere:Method", "nowhere"),
         ("--device=abacus", "abacus"),
     ],

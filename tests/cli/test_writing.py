@@ -118,7 +118,7 @@ def test_a_failure_at_any_write_changes_nothing_and_ends_in_a_message(wcp, home,
     fitted = load("run").run_
     monkeypatch.setattr("wcp.estimators.base.fit_run", lambda *_, **__: fitted)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda _, to, dpi: to.write_text("png"))
-    run_only_once(monkeypatch, report, "_survey")
+    run_only_once(monkeypatch, report, "summarise_sample")
     before = contents()
     writes = count_writes(monkeypatch, wcp, line)
     assert writes

@@ -10,7 +10,7 @@ from wcp.annotations.store import Entry, LabelStore
 from wcp.common import InputError, limits
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.labels import Origin, loose_key
-from wcp.sources.merging import MergedData
+from wcp.sources.merged_data import MergedData
 from wcp.targets import TARGETS
 
 

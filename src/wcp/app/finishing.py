@@ -69,7 +69,7 @@ def finish(session: Session, source: Source, folder: Path, out: Path, unchecked:
 
 
 def _promise(session: Session, refit: Refit, unchecked: bool) -> _Promise:
-    if not refit.has_confidence:
+    if not refit.target.has_confidence:
         return _Promise(0, "")
     aim = session.precision_text
     if session.is_certified:

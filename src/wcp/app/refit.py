@@ -16,11 +16,6 @@ from wcp.uncertainty.evidence import Evidence
 NO_AUDIT = Certificate(threshold=np.inf, rows=0, missing=None)
 
 
-def has_confidence(target: Target, predictions: np.ndarray) -> bool:
-    """Tell whether rows are accepted one by one, by their confidence. A number has none."""
-    return not np.isnan(target.confidence(predictions)).all()
-
-
 @dataclass
 class Refit:
     """A full fit, and its predictions for a sample of the rows.
@@ -54,11 +49,6 @@ class Refit:
     def evidence(self) -> Evidence:
         """What the model's held-out labels showed."""
         return self.model.evidence_
-
-    @property
-    def has_confidence(self) -> bool:
-        """Whether its predictions have a confidence."""
-        return has_confidence(self.target, self.predictions)
 
     def certificate(
         self, annotations: Annotations, precision: float, device: torch.device
@@ -95,7 +85,7 @@ class Refit:
 
     def expected_share(self, precision: float, annotations: Annotations) -> float:
         """Give the share of the unlabeled rows that the model expects an audit to accept."""
-        if not self.has_confidence:
+        if not self.target.has_confidence:
             return 1.0  # The audit then gives a margin, which holds for every row.
         if self.evidence.error is None:
             return 0.0

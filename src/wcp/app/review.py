@@ -85,7 +85,7 @@ def _guesses(session: Session) -> pd.DataFrame:
     # Only the full fit is calibrated, so the proxy model shows no confidence.
     confidence = None
     sort_key = latest.predictions.max(axis=1)
-    if refit is not None and refit.has_confidence:
+    if refit is not None and refit.target.has_confidence:
         confidence = refit.target.confidence(refit.predictions)
         sort_key = confidence
     column = pd.Series(list(guesses), index=latest.rows, dtype=object)

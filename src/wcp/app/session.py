@@ -12,7 +12,7 @@ import torch
 
 from wcp.app.annotations import Annotations
 from wcp.app.proxy import ProxyModel, ProxyPrediction
-from wcp.app.refit import NO_AUDIT, Refit, has_confidence
+from wcp.app.refit import NO_AUDIT, Refit
 from wcp.app.training_process import TrainingProcess
 from wcp.common import InputError
 from wcp.common.progress import watched
@@ -291,7 +291,4 @@ class Session:
     @property
     def needs_audit(self) -> bool:
         """Whether finishing now would accept no row, unless the user takes them unchecked."""
-        latest = self.refit or self.proxy_prediction
-        if latest and latest.target and not has_confidence(latest.target, latest.predictions):
-            return False
-        return not self.is_certified
+        return self.annotations.target_type.has_confidence and not self.is_certified

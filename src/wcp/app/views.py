@@ -40,7 +40,7 @@ def _describe_acceptance(session: Session) -> str:
     aim = session.precision_text
     if session.is_certified:
         basis = f"by an audit of {certificate.rows:,} rows"
-        if refit.has_confidence:
+        if refit.target.has_confidence:
             share = refit.accepted_share(certificate.threshold, session.annotations)
             return (
                 f"{share:.0%} of the rest can be accepted, at least {aim} of them right, {basis}."
@@ -49,7 +49,7 @@ def _describe_acceptance(session: Session) -> str:
         return f"At least {aim} of the predictions are within {margin}, {basis}."
 
     shortfall = certificate.shortfall(session.precision) if certificate.rows else ""
-    if not refit.has_confidence or refit.evidence.error is None:
+    if not refit.target.has_confidence or refit.evidence.error is None:
         return shortfall
     expectation = f"The model expects {aim} precision on {session.expected_share:.0%} of the rows."
     return f"{expectation} {shortfall or 'No audit has checked it yet.'}"

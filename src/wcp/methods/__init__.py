@@ -1,5 +1,6 @@
 """Training methods, one file each. Subclass `Method` to add one."""
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -68,7 +69,16 @@ def make_method(name: str, task: Task, settings: Mapping[str, Any]) -> Method:
     factory = plugins.look_up("method", name, METHODS)
     if getattr(factory, "needs_classes", False) and not task.has_classes:
         raise InputError(f"The method {name!r} learns only classes. Use wcp, vat or supervised.")
+    _require_numbers(factory, settings)
     try:
         return factory(task, **settings)
     except TypeError as error:
         raise InputError(f"The method {name!r} does not take these settings: {error}") from error
+
+
+def _require_numbers(factory: Callable[..., Method], settings: Mapping[str, Any]) -> None:
+    """Refuse a word for a setting whose default is a number. It would fail only in a step."""
+    for maker in (factory, Method):
+        for name, parameter in inspect.signature(maker).parameters.items():
+            if isinstance(parameter.default, float) and isinstance(settings.get(name), str):
+                raise InputError(f"The setting {name} must be a number, not {settings[name]!r}.")

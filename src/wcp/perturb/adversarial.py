@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from wcp.common import InputError
 from wcp.perturb.arguments import Arguments
 from wcp.perturb.base import PerturbationLoss, WorstCase
 from wcp.perturb.call import Call
@@ -76,9 +77,9 @@ class AdversarialLoss(PerturbationLoss):
             divergence=divergence, share_dropout=share_dropout, input=input, output=output
         )
         if norm not in ("l2", "linf"):
-            raise ValueError(f"norm must be 'l2' or 'linf'; got {norm!r}.")
+            raise InputError(f"norm must be 'l2' or 'linf'; got {norm!r}.")
         if isinstance(epsilon, Relative) and epsilon.harm is not None:
-            raise ValueError("harm bounds a divergence, which AdversarialLoss does not measure.")
+            raise InputError("harm bounds a divergence, which AdversarialLoss does not measure.")
         check_radius("epsilon", epsilon)
         self.epsilon = epsilon
         self.norm = norm

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wcp.common import InputError
 from wcp.perturb.arguments import Arguments
 from wcp.perturb.call import Call
 from wcp.perturb.divergences import DIVERGENCES, Divergence, divergence_for
@@ -165,7 +166,7 @@ def resolve[Part](
     if not isinstance(choice, str):
         return choice
     if choice not in by_name:
-        raise ValueError(f"{argument} must be one of {', '.join(by_name)}; got {choice!r}.")
+        raise InputError(f"{argument} must be one of {', '.join(by_name)}; got {choice!r}.")
     return by_name[choice]()
 
 

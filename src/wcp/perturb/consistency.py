@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from wcp.common import InputError
 from wcp.perturb.adversary import Adversary
 from wcp.perturb.base import Metrics, WorstCase
 from wcp.perturb.call import Call
@@ -45,7 +46,7 @@ class CleanTerms:
         if self.class_prior is None or not call.divergence.exclusive_classes:
             return None
         if len(self.class_prior) != logits.shape[-1]:
-            raise ValueError(
+            raise InputError(
                 f"class_prior has {len(self.class_prior)} classes; "
                 f"the model has {logits.shape[-1]}."
             )

@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from wcp.common import InputError
+
 
 class Divergence(ABC):
     """The base of the divergences, each of which reads outputs as one family of distributions.
@@ -114,10 +116,10 @@ class Divergence(ABC):
 
         Raises
         ------
-        ValueError
+        InputError
             By default, since a number is no decision.
         """
-        raise ValueError("Regression needs targets: call the loss as loss(model, x, y).")
+        raise InputError("Regression needs targets: call the loss as loss(model, x, y).")
 
     def entropy(self, output: Tensor) -> Tensor | None:
         """Compute the entropy of each prediction, in nats.
@@ -234,7 +236,7 @@ class KL(OverClasses):
         if output.ndim > 1:
             output = output.movedim(self._class_dim(output.shape, input_shape), -1)
         if output.ndim < 2 or output.shape[-1] < 2:
-            raise ValueError(
+            raise InputError(
                 "The model gives one number per prediction, and a softmax over one class never "
                 "changes. Use divergence='bernoulli' for a logit or 'squared' for regression."
             )
@@ -248,7 +250,7 @@ class KL(OverClasses):
         positions_second = shape[1:2] == input_shape[1:2]
         positions_last = shape[2:3] == input_shape[2:3]
         if positions_second == positions_last:
-            raise ValueError(
+            raise InputError(
                 f"An output of shape {tuple(shape)} could hold its classes on axis 1 or 2. "
                 "Say which, as in divergence=wcp.KL(class_dim=2)."
             )

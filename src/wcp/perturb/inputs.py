@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from wcp.common import InputError
 from wcp.perturb.arguments import Path
 from wcp.perturb.spaces import at_least_float32, flatten_examples
 
@@ -56,7 +57,7 @@ class Input:
         self.path = _find_input(list(tensors), name)
         self.given = tensors[self.path]
         if self.given.ndim == 0 or len(self.given) == 0:
-            raise ValueError("The input must be a batch of at least one example.")
+            raise InputError("The input must be a batch of at least one example.")
 
         self.token_mask: Tensor | None = None
         attention_mask = tensors.get((*self.path[:-1], "attention_mask"))
@@ -155,7 +156,7 @@ def _find_input(paths: list[Path], name: str | None) -> Path:
             if path[-1] == name:
                 return path
         names = ", ".join(repr(path[-1]) for path in paths)
-        raise ValueError(f"input names {name!r}, but the batch's tensors are {names}.")
+        raise InputError(f"input names {name!r}, but the batch's tensors are {names}.")
     if _FIRST_ARGUMENT in paths:
         return _FIRST_ARGUMENT
     usual = [path for key in _USUAL_NAMES for path in paths if path[-1] == key]

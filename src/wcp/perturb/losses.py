@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wcp.common import InputError
 from wcp.perturb.adversary import Adversary
 from wcp.perturb.arguments import Arguments
 from wcp.perturb.base import PerturbationLoss, WorstCase, resolve
@@ -152,7 +153,7 @@ class WCPLoss(PerturbationLoss):
         )
         can_steer = isinstance(self.divergence, OverClasses | SquaredError | None)
         if steer and not can_steer:
-            raise ValueError("steer needs divergence='kl', 'bernoulli' or 'squared'.")
+            raise InputError("steer needs divergence='kl', 'bernoulli' or 'squared'.")
         if steer is None:
             steer = can_steer and epsilon is None and entropy is None and balance is None
         self.steering = Steering() if steer else None
@@ -172,7 +173,7 @@ class WCPLoss(PerturbationLoss):
         self.entropy = entropy
         self.balance = balance or 0.0
         if not (0 <= self.entropy < math.inf and 0 <= self.balance < math.inf):
-            raise ValueError(f"entropy and balance must be zero or more; got {entropy}, {balance}.")
+            raise InputError(f"entropy and balance must be zero or more; got {entropy}, {balance}.")
         if self.divergence is not None:
             self._check_balance(self.divergence)
         self.register_buffer("class_prior", _normalise_prior(class_prior))
@@ -182,7 +183,7 @@ class WCPLoss(PerturbationLoss):
 
     def _check_sizes(self) -> None:
         if self.drop_ratio is not None and not 0 <= self.drop_ratio <= 1:
-            raise ValueError(f"drop_ratio must be between 0 and 1; got {self.drop_ratio}.")
+            raise InputError(f"drop_ratio must be between 0 and 1; got {self.drop_ratio}.")
         if self.epsilon is not None:
             check_radius("epsilon", self.epsilon)
         if self.weight_epsilon is not None:
@@ -190,7 +191,7 @@ class WCPLoss(PerturbationLoss):
 
     def _check_balance(self, divergence: Divergence) -> None:
         if self.balance and not divergence.exclusive_classes:
-            raise ValueError("balance needs classes that exclude each other: divergence='kl'.")
+            raise InputError("balance needs classes that exclude each other: divergence='kl'.")
 
     def per_example(self, model: nn.Module, /, *args: Any, **kwargs: Any) -> Tensor:
         """Measure the divergence that the worst case causes in each prediction.
@@ -367,5 +368,5 @@ def _normalise_prior(prior: Sequence[float] | Tensor | None) -> Tensor | None:
         return None
     shares = torch.as_tensor(prior, dtype=torch.float32)
     if shares.ndim != 1 or not (shares.isfinite() & (shares > 0)).all():
-        raise ValueError("class_prior must be one positive number per class.")
+        raise InputError("class_prior must be one positive number per class.")
     return shares / shares.sum()

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wcp.common import InputError
 from wcp.perturb.clean_pass import CleanPass
 from wcp.perturb.spaces import Perturbation, at_least_float32, dropped_count
 from wcp.perturb.spectral import Dual
@@ -172,7 +173,7 @@ class SpectralMask(MaskSearch):
     def __init__(self, steps: int = 1, rate: float = 0.1) -> None:
         super().__init__()
         if steps < 1:
-            raise ValueError(f"steps must be one or more; got {steps}.")
+            raise InputError(f"steps must be one or more; got {steps}.")
         self.steps = steps
         self.rate = rate
         self.duals: dict[str, Dual] = {}
@@ -215,7 +216,7 @@ class SpectralMask(MaskSearch):
         if name not in self.duals:
             return Dual.start(weight)
         if self.duals[name].connections != weight.numel():
-            raise ValueError(
+            raise InputError(
                 f"This loss holds the state of another model's {name!r}; make a new one."
             )
         return Dual._make(part.to(weight) for part in self.duals[name])

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import nn
 
+from wcp.common import InputError
 from wcp.perturb.clean_pass import CleanPass, as_perturbation
 from wcp.perturb.spaces import Perturbation, resize_each, resize_jointly
 
@@ -134,7 +135,7 @@ class PowerSearch(Search):
     def __init__(self, steps: int = 1) -> None:
         super().__init__()
         if steps < 0:
-            raise ValueError(f"steps must be zero or more; got {steps}.")
+            raise InputError(f"steps must be zero or more; got {steps}.")
         self.steps = steps
 
     def extra_repr(self) -> str:

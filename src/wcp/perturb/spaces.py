@@ -8,6 +8,8 @@ from fractions import Fraction
 import torch
 from torch import Tensor
 
+from wcp.common import InputError
+
 # Squares of a shorter vector's entries underflow, so its norm cannot be trusted.
 _MIN_NORM = 1e-15
 # With smaller groups, `highest` would save less than its extra steps cost.
@@ -65,12 +67,12 @@ class Sizes:
 
 
 def check_radius(name: str, radius: Radius) -> None:
-    """Raise `ValueError` if the argument called `name` is no valid radius."""
+    """Raise `InputError` if the argument called `name` is no valid radius."""
     size = radius.share if isinstance(radius, Relative) else radius
     if not 0 <= size < math.inf:
-        raise ValueError(f"{name} must be zero or positive, and finite; got {radius}.")
+        raise InputError(f"{name} must be zero or positive, and finite; got {radius}.")
     if isinstance(radius, Relative) and radius.harm is not None and not radius.harm > 0:
-        raise ValueError(f"The harm of {name} must be positive; got {radius.harm}.")
+        raise InputError(f"The harm of {name} must be positive; got {radius.harm}.")
 
 
 @dataclass

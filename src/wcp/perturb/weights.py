@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
+from wcp.common import InputError
 from wcp.perturb.spaces import Perturbation, at_least_float32
 from wcp.perturb.thread_local import thread_local
 
@@ -107,7 +108,7 @@ class Weights:
         ]
         if not names:
             nearest = difflib.get_close_matches(layer, self.matrices, cutoff=0)
-            raise ValueError(
+            raise InputError(
                 f"drop_layers names {layer!r}, which holds no trainable weight matrix. "
                 f"The nearest names are {nearest}."
             )

@@ -10,7 +10,7 @@ from wcp.common import InputError
 from wcp.data.examples import Examples
 from wcp.data.parsing.cells import format_cell
 from wcp.report import pages
-from wcp.report.sample import MAX_CHART_POINTS, summarise_sample as _survey
+from wcp.report.sample import MAX_CHART_POINTS, summarise_sample
 from wcp.run import evaluation
 from wcp.run.model import HeldOutLabels, Run
 from wcp.targets import Metrics, Target
@@ -97,7 +97,7 @@ def write_report(
         label_count=target.is_labeled(codes).sum(),
         class_counts=charts.get("class_counts"),
         scatter=_scatter(charts.get("value_pairs")),
-        sample=_survey(run, examples, table, codes, on),
+        sample=summarise_sample(run, examples, table, codes, on),
         metrics=metrics,
         summary=summary(metrics) if metrics else None,
         tested=bool(tested),

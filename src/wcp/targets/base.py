@@ -76,6 +76,8 @@ class Target(ABC):
     dtype: ClassVar[torch.dtype] = torch.float32
     # Rows are worth labeling by their rank in uncertainty to this power. At 0 all count alike.
     query_focus: ClassVar[int] = 0
+    # This says whether a decision is right or wrong, so that rows can be accepted one by one.
+    has_confidence: ClassVar[bool] = False
     # This says whether photos can be sorted into one folder for each label.
     sorts_into_folders: ClassVar[bool] = False
     export_name: ClassVar[str] = "prediction"

@@ -23,6 +23,7 @@ class DiscreteTarget(Target):
         The names that the user listed beforehand, each with its description.
     """
 
+    has_confidence = True
     export_name = "probabilities"
     # The most uncertain sixth of the rows then has over half of the say.
     query_focus = 4
