@@ -38,7 +38,8 @@ def vectors(name, cells):
     if not isinstance(name, EncoderName):
         name = EncoderName.resolve(str(name))
     column = COLUMNS[name.kind]("x", encoder=name)
-    return embed(pd.Series(cells, dtype=object), column, torch.device("cpu")).vectors
+    embedded, _ = embed(pd.Series(cells, dtype=object), column, torch.device("cpu"))
+    return embedded
 
 
 @pytest.mark.parametrize("pooling", ["mean", "cls", "max", "lasttoken", "weightedmean"])

@@ -32,26 +32,37 @@ _Results = dict[bytes, np.ndarray | str]
 
 
 class Embeddings(NamedTuple):
-    """What an encoder makes of a column.
+    """An encoder's unit `vectors`, and the hashed character n-grams of the same rows, if any."""
 
-    Parameters
-    ----------
+    vectors: Tensor
+    char_ngrams: Tensor | None = None
+
+
+def embed(cells: pd.Series, column: Column, device: torch.device) -> tuple[Tensor, dict[int, str]]:
+    """Encode the `cells` of a column that has an encoder.
+
+    Returns
+    -------
     vectors : torch.Tensor of shape (rows, width)
         Unit vectors, or zeros for a row that could not be read.
     failures : dict
         The reason for each such row, by its index.
-    char_ngrams : torch.Tensor of shape (rows, NGRAM_FEATURES), optional
-        The hashed character n-grams, if the column has them.
     """
-
-    vectors: Tensor
-    failures: dict[int, str]
-    char_ngrams: Tensor | None = None
-
-
-def embed(cells: pd.Series, column: Column, device: torch.device) -> Embeddings:
-    """Encode the `cells` of a column that has an encoder. Several processes share the work."""
     assert isinstance(column, EmbeddedColumn)
+    embeddings, failures = _embed(cells, column, device)
+    return embeddings.vectors, failures
+
+
+def embed_texts(cells: pd.Series, column: EmbeddedColumn, device: torch.device) -> Embeddings:
+    """Encode `cells` that can always be read, with their n-grams if the column has those."""
+    embeddings, _ = _embed(cells, column, device)
+    return embeddings
+
+
+def _embed(
+    cells: pd.Series, column: EmbeddedColumn, device: torch.device
+) -> tuple[Embeddings, dict[int, str]]:
+    """Encode each distinct cell once. Several processes share the work."""
     runtime = Runtime.pick(str(device))
     items = column.items(cells)
     keys = _cache_keys(items, column, device, runtime)
@@ -63,15 +74,15 @@ def embed(cells: pd.Series, column: Column, device: torch.device) -> Embeddings:
     failures = {row: result for row, result in enumerate(rows) if isinstance(result, str)}
     if failures:
         # Every row may have failed, so it takes a blank item to tell how long a vector is.
-        blank = embed(pd.Series([column.blank_item()]), column, device)
-        zeros = np.zeros_like(blank.vectors[0].numpy())
+        blank, _ = embed(pd.Series([column.blank_item()]), column, device)
+        zeros = np.zeros_like(blank[0].numpy())
         for row in failures:
             rows[row] = zeros
     features = torch.from_numpy(np.stack(rows))
     if not column.has_char_ngrams:
-        return Embeddings(features, failures)
+        return Embeddings(features), failures
     vectors, char_ngrams = features.tensor_split([-NGRAM_FEATURES], dim=1)
-    return Embeddings(vectors, failures, char_ngrams)
+    return Embeddings(vectors, char_ngrams), failures
 
 
 def embed_names(
@@ -79,11 +90,11 @@ def embed_names(
 ) -> Embeddings | None:
     """Encode the outputs' `names` to be compared with a column, if its encoder can read them."""
     if column.caption_prefix is None:
-        return embed(pd.Series(names), column, device)
+        return embed_texts(pd.Series(names), column, device)
     if not reads_captions(column.encoder_name):
         return None
     captions = [column.caption_prefix + name for name in names]
-    return Embeddings(caption_vectors(column.encoder_name, captions), failures={})
+    return Embeddings(caption_vectors(column.encoder_name, captions))
 
 
 def _cache_keys(

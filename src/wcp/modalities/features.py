@@ -18,7 +18,7 @@ from wcp.modalities.blocks import FeatureBlocks, NameEmbeddings, NameFeatures
 from wcp.modalities.columns import CodedColumn, EmbeddedColumn, FitContext, NumericColumn
 from wcp.modalities.columns.numeric import require_finite
 from wcp.modalities.columns.scale import Scale, keep_components_in_proportion
-from wcp.modalities.embedding import embed, embed_names
+from wcp.modalities.embedding import embed, embed_names, embed_texts
 from wcp.modalities.port import Port
 from wcp.modalities.request import Request
 from wcp.modalities.scaling import OneHot, Scaler
@@ -161,11 +161,14 @@ class Features(Modality):
         failures = {}
         for column in self._embedded:
             cells = table[column.name]
-            embeddings = embed(cells, column, device)
-            blocks.append(embeddings.vectors)
-            if embeddings.char_ngrams is not None:
-                char_ngrams.append(embeddings.char_ngrams)
-            failures.update(column.describe_failures(cells, embeddings.failures))
+            if column.has_char_ngrams:
+                vectors, ngrams = embed_texts(cells, column, device)
+                assert ngrams is not None
+                char_ngrams.append(ngrams)
+            else:
+                vectors, reasons = embed(cells, column, device)
+                failures.update(column.describe_failures(cells, reasons))
+            blocks.append(vectors)
         if char_ngrams:
             blocks.append(reduce(torch.add, char_ngrams))
         return blocks, failures
