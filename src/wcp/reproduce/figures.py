@@ -138,7 +138,8 @@ def _draw_boundary(panel: Axes, model: nn.Module, data: TrainingSet) -> None:
     logits = model(torch.cartesian_prod(across, upwards))
     probabilities = logits.softmax(dim=1)[:, 1].view(len(across), len(upwards))
     levels = np.linspace(0, 1, 11)
-    panel.contourf(across, upwards, probabilities.T, levels=levels, cmap="RdBu", alpha=0.6)
+    grid_x, grid_y = torch.meshgrid(across, upwards, indexing="ij")
+    panel.contourf(grid_x, grid_y, probabilities, levels=levels, cmap="RdBu", alpha=0.6)
     x, y = data.inputs.T
     (labeled,) = data.labeled
     panel.scatter(x, y, s=2, c="0.3")
