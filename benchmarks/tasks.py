@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import wcp
 from wcp.modalities import Request, fit_modality
+from wcp.modalities.columns import NumberColumn
 
 LABELS = {
     "mnist": 100,
@@ -45,7 +46,7 @@ def for_peers(name):
         both = [modality.encode(part, torch.device("cpu"))[0].numpy() for part in (X, X_test)]
         return [(part - both[0].mean(0)) / both[0].std(0).mean() for part in both]
     table = pd.concat([X, X_test], ignore_index=True)
-    numbers = [column.name for column in modality.columns if column.kind == "number"]
+    numbers = [column.name for column in modality.columns if isinstance(column, NumberColumn)]
     scaled = StandardScaler().fit(X[numbers].astype(float)).transform(table[numbers].astype(float))
     others = table.drop(columns=numbers)
     features = np.hstack([scaled, pd.get_dummies(others)]) if others.shape[1] else scaled

@@ -81,7 +81,8 @@ def pool_of(X, y, groups=None):
     from wcp.training.batches import as_stored
 
     inputs, labels = torch.as_tensor(X).float(), torch.as_tensor(y)
-    return make_pool(inputs, as_stored, labels, Classes(None, np.arange(int(max(y)) + 1)), groups)
+    target = Classes(None, np.arange(int(max(y)) + 1))
+    return make_pool(inputs=inputs, view=as_stored, labels=labels, target=target, groups=groups)
 
 
 def stripes(count, side=16, channels=3, seed=0):

@@ -13,6 +13,7 @@ from wcp.data.images.decoding import Decoding
 from wcp.modalities.columns import COLUMNS, FitContext
 from wcp.modalities.columns.detection import column_kinds
 from wcp.modalities.columns.registry import column_from_json
+from wcp.run.migrations import upgraded_column
 
 CELLS = {
     "number": ["1,5", "2,25", "300"],
@@ -72,7 +73,7 @@ def test_cells_that_could_be_of_two_kinds_or_of_none(name, cells, kind):
 @pytest.mark.parametrize(("fields", "is_old"), [(FORMAT_1_FIELDS, True), (FORMAT_2_FIELDS, False)])
 def test_columns_of_earlier_formats_are_read_as_they_were(fields, is_old):
     def stored(kind):
-        return column_from_json(fields | {"kind": kind})
+        return column_from_json(upgraded_column(fields | {"kind": kind}))
 
     assert stored("image").decoding == Decoding(by_pillow=is_old)
     assert stored("number").has_fixed_format != is_old

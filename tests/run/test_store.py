@@ -36,7 +36,7 @@ def edit(run, **changes):
 @pytest.mark.parametrize(
     ("harm", "message"),
     [
-        (lambda run: edit(run, format=3), "Upgrade wcp"),
+        (lambda run: edit(run, format=4), "Upgrade wcp"),
         (lambda run: edit(run, design={}), "damaged"),
         (lambda run: edit(run, design={"kind": "transformer"}), "'transformer'.*Upgrade wcp"),
         (lambda run: (run / "run.json").write_text("{"), "damaged"),

@@ -161,7 +161,7 @@ def _pool_without_validation(inputs: Tensor, codes: Tensor, target: Target) -> P
     """Make a pool with one fold that holds nothing out, and whose sample is every row."""
     # No fold hides the whole of a class, so rows that are all in one group are never hidden.
     one_group = torch.zeros(len(codes), dtype=torch.long)
-    pool = make_pool(inputs, as_stored, codes, target, groups=one_group)
+    pool = make_pool(inputs=inputs, view=as_stored, labels=codes, target=target, groups=one_group)
     # Chosen labels do not show how common each class is.
     even_shares = torch.full((len(target.names),), 1 / len(target.names))
     return replace(

@@ -128,12 +128,12 @@ class Pool:
 
 
 def make_pool(
+    *,
     inputs: Tensor,
     view: View,
     labels: Tensor,
     target: Target,
     groups: Tensor | None = None,
-    *,
     weights: Tensor | None = None,
     drawn: Tensor | None = None,
     is_pseudo_labeled: Tensor | None = None,

@@ -9,7 +9,7 @@ from wcp.learners.config import FitConfig
 from wcp.learners.network import probability_floor
 from wcp.methods import Task, make_method
 from wcp.modalities import Modality
-from wcp.nn.designs import NetworkDesign, OwnDesign, network_design_from_json
+from wcp.nn.designs import NetworkDesign, NetworkNeeds, OwnDesign
 from wcp.training.recipe import Recipe
 
 
@@ -21,13 +21,22 @@ class NetworkPlan(NamedTuple):
 
 
 def plan_network(
-    pool: Pool, modality: Modality, config: FitConfig, encoder_width: int | None = None
+    pool: Pool, modality: Modality, config: FitConfig, encoder_width: int = 0
 ) -> NetworkPlan | None:
     """Plan the user's network or the modality's, or give None where a committee is used.
 
     Fine-tuning must pass the `encoder_width`, which is the length of the encoder's vectors.
     """
-    design = _design(pool, modality, config, encoder_width)
+    needs = NetworkNeeds(
+        shape=tuple(pool.view(pool.inputs[:1], "plain").shape[1:]),
+        classes=len(pool.target.names),
+        floor=probability_floor(pool.target),
+        mirrors=config.flip,
+        on_gpu=config.sized_for_gpu,
+        seconds=config.seconds,
+        encoder_width=encoder_width,
+    )
+    design = modality.network(needs) if config.model is None else OwnDesign.meeting(needs)
     if design is None:
         return None
     default = modality.recipe(
@@ -38,24 +47,3 @@ def plan_network(
     empty_task = Task(nn.Identity(), 0, pool.label_shares, pool.target.divergence)
     make_method(recipe.method, empty_task, recipe.method_settings)
     return NetworkPlan(design, recipe)
-
-
-def _design(
-    pool: Pool, modality: Modality, config: FitConfig, encoder_width: int | None
-) -> NetworkDesign | None:
-    """Complete the modality's part of a design with what the pool and the user decide."""
-    architecture = modality.network(config.sized_for_gpu, config.seconds)
-    if config.model is not None:
-        architecture = {"kind": OwnDesign.kind}
-    if architecture is None:
-        return None
-    return network_design_from_json(
-        {
-            "shape": pool.view(pool.inputs[:1], "plain").shape[1:],
-            "classes": len(pool.target.names),
-            "floor": probability_floor(pool.target),
-            "mirrors": config.flip,
-            "width": encoder_width,
-            **architecture,
-        }
-    )

@@ -19,6 +19,7 @@ from wcp.modalities.columns.detection import column_kinds
 from wcp.modalities.columns.registry import column_from_json
 from wcp.modalities.port import Port
 from wcp.modalities.request import Request
+from wcp.nn.designs import NetworkDesign, NetworkNeeds
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
@@ -155,7 +156,7 @@ class Modality:
         """Give the function from stored inputs to a model's, plain or augmented."""
         return noisy_rows
 
-    def network(self, on_gpu: bool, seconds: float | None) -> dict[str, Any] | None:
+    def network(self, needs: NetworkNeeds) -> NetworkDesign | None:
         """Give the design of its one network, or None for a committee on vectors."""
         return None
 

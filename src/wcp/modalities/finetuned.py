@@ -1,8 +1,7 @@
 """Texts and photos for an encoder that is itself trained."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
-from typing import Any, ClassVar, Self, cast
+from typing import ClassVar, Self, cast
 
 import pandas as pd
 import torch
@@ -17,6 +16,7 @@ from wcp.modalities.columns import EmbeddedColumn, ImageColumn, TextColumn
 from wcp.modalities.pixels import Pixels
 from wcp.modalities.port import Port
 from wcp.modalities.request import Request
+from wcp.nn.designs import FineTunedDesign, NetworkDesign, NetworkNeeds
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
@@ -40,8 +40,8 @@ class _FineTuned(Modality):
         shape = load_encoder(encoder_name).shape
         return cls.from_columns(request, [request.fit_only_column(name, encoder_name)], shape)
 
-    def network(self, on_gpu: bool, seconds: float | None) -> dict[str, Any]:
-        return {"kind": "finetuned", "encoder": asdict(self._encoder_name)}
+    def network(self, needs: NetworkNeeds) -> NetworkDesign:
+        return FineTunedDesign.meeting(needs, encoder=self._encoder_name, width=needs.encoder_width)
 
     def recipe(self, rows: int, on_gpu: bool, own_model: bool) -> Recipe:
         return defaults.FINETUNE

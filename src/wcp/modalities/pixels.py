@@ -1,7 +1,7 @@
 """Images that are learnt from scratch."""
 
 from collections.abc import Iterator
-from typing import Any, Self, cast
+from typing import Self, cast
 
 import pandas as pd
 import torch
@@ -13,6 +13,7 @@ from wcp.modalities.base import Inputs, Modality
 from wcp.modalities.columns import ImageColumn
 from wcp.modalities.port import Port
 from wcp.modalities.request import FROM_SCRATCH, Request
+from wcp.nn.designs import NetworkDesign, NetworkNeeds, WhitenedConvnetDesign
 from wcp.training.batches import View
 from wcp.training.recipe import Recipe
 
@@ -62,9 +63,11 @@ class Pixels(Modality):
         # Grey images are mostly shapes, such as digits. Photos lose texture when warped.
         return ImageViews(shift=shift, flip=flip, warps=self._is_grey)
 
-    def network(self, on_gpu: bool, seconds: float | None) -> dict[str, Any]:
-        width = defaults.convnet_width(grey=self._is_grey, on_gpu=on_gpu, seconds=seconds)
-        return {"kind": "whitened_convnet", "width": width}
+    def network(self, needs: NetworkNeeds) -> NetworkDesign:
+        width = defaults.convnet_width(
+            grey=self._is_grey, on_gpu=needs.on_gpu, seconds=needs.seconds
+        )
+        return WhitenedConvnetDesign.meeting(needs, width=width)
 
     def recipe(self, rows: int, on_gpu: bool, own_model: bool) -> Recipe:
         recipe = defaults.pixels(grey=self._is_grey, on_gpu=on_gpu, own_model=own_model)

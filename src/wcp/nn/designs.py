@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 from torch import nn
 
@@ -63,6 +63,30 @@ class CommitteeDesign(Design):
         return Committee(self.members, self.shape[0], self.hidden, self.classes)
 
 
+class NetworkNeeds(NamedTuple):
+    """What the pool and the user decide about one costly network, before a modality designs it.
+
+    Attributes
+    ----------
+    shape, classes, floor, mirrors
+        See `Design` and `NetworkDesign`.
+    on_gpu : bool
+        Whether it is sized for a GPU.
+    seconds : float or None
+        The time budget of the fit.
+    encoder_width : int
+        The length of the vectors of an encoder that is to be fine-tuned.
+    """
+
+    shape: tuple[int, ...]
+    classes: int
+    floor: float
+    mirrors: bool
+    on_gpu: bool
+    seconds: float | None
+    encoder_width: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class NetworkDesign(Design):
     """One costly network, which a run names by its `kind`.
@@ -75,6 +99,17 @@ class NetworkDesign(Design):
 
     kind: ClassVar[str]
     mirrors: bool
+
+    @classmethod
+    def meeting(cls, needs: NetworkNeeds, **own_fields: Any) -> Self:
+        """Make the design that meets `needs`, and has these fields of its own class."""
+        return cls(
+            shape=needs.shape,
+            classes=needs.classes,
+            floor=needs.floor,
+            mirrors=needs.mirrors,
+            **own_fields,
+        )
 
     def to_json(self) -> dict[str, Any]:
         return {"kind": self.kind} | super().to_json()

@@ -10,7 +10,7 @@ import torch
 from wcp.active.strategy import QueryStrategy
 from wcp.data.examples import Examples, take
 from wcp.data.parsing.cells import format_cell
-from wcp.ensemble import NETWORK, HashOrder
+from wcp.ensemble import HashOrder
 from wcp.report.pages import Preview, previews
 from wcp.report.perturbation import Panel, perturbation_panels
 from wcp.report.points import clusters, flat_map
@@ -106,8 +106,8 @@ def summarise_sample(
 
 def _sample_rows(run: Run, examples: Examples, is_labeled: np.ndarray) -> np.ndarray:
     """List some labeled rows, then the first unlabeled ones, which the fit has encoded already."""
-    is_finetuned = "encoder" in run.designs[NETWORK]
-    size = _COSTLY_SAMPLE_SIZE if is_finetuned else _SAMPLE_SIZE
+
+    size = _COSTLY_SAMPLE_SIZE if run.is_finetuned else _SAMPLE_SIZE
     hash_order = HashOrder(run.modality.fingerprints(examples))
     unlabeled = hash_order.draw(~is_labeled)[:size]
     labeled = hash_order.draw(is_labeled)[: max(size // 5, size - len(unlabeled))]

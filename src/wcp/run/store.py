@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ from wcp.ensemble import Blend
 from wcp.learners import LEARNERS, Learner, as_learners
 from wcp.modalities import MODALITIES
 from wcp.nn import OwnModel
-from wcp.run.migrations import Description, upgraded
+from wcp.run.migrations import Description, upgraded, upgraded_tensors
 from wcp.run.model import HeldOutLabels, Run
 from wcp.storage import run_files
 from wcp.storage.files import remove_file, together, write_file
@@ -29,17 +29,10 @@ from wcp.targets import TARGETS, Target
 from wcp.uncertainty import Evidence
 from wcp.uncertainty.novelty import Novelty
 
-FORMAT = 2
+FORMAT = 3
 
-# These are the stored names of the fields of `HeldOutLabels`.
-_HELD_OUT_TENSORS = {
-    "rows": "held_out.rows",
-    "labels": "held_out.labels",
-    "predictions": "held_out.answers",
-    "weights": "held_out.weights",
-    "label_error_probability": "held_out.slips",
-}
-_ROW_HASHES_TENSOR = "tickets"
+_HELD_OUT_PREFIX = "held_out."
+_ROW_HASHES_TENSOR = "row_hashes"
 _NOVELTY_PREFIX = "novelty."
 # Any of these may come of files that were cut short or edited.
 _SIGNS_OF_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
@@ -51,7 +44,7 @@ def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
     description = {
         "format": FORMAT,
         "weights_sha256": hashlib.sha256(weights).hexdigest(),
-        "modality": {"kind": run.modality.kind, **asdict(run.modality)},
+        "modality": run.modality.to_json(),
         "target": {"kind": run.target.kind, **run.target.to_json()},
         "experts": run.designs,
         "parameters": parameters,
@@ -76,8 +69,8 @@ def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
 def _tensors_of(run: Run) -> dict[str, Tensor]:
     tensors = run.blend.state_dict()
     if run.held_out and run.novelty:
-        for field, name in _HELD_OUT_TENSORS.items():
-            tensors[name] = getattr(run.held_out, field)
+        for field, tensor in run.held_out._asdict().items():
+            tensors[_HELD_OUT_PREFIX + field] = tensor
         tensors |= run.novelty.state_dict(prefix=_NOVELTY_PREFIX)
         tensors[_ROW_HASHES_TENSOR] = run.row_hashes
     # Safetensors refuses tensors that share memory or are not contiguous.
@@ -109,7 +102,8 @@ def read_run(folder: Path, own: OwnModel | None, learners: Sequence[Any]) -> tup
         weights = current(folder, WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} is not the file that was saved")
-        run = _rebuilt(description, safetensors.torch.load(weights), own, own_learners)
+        tensors = upgraded_tensors(safetensors.torch.load(weights))
+        run = _rebuilt(description, tensors, own, own_learners)
         run.stored = LabelStore(folder, run.target.column).entries()
         run.sheet_labels = {
             key: entry.label for key, entry in run.stored.items() if entry.label is not None
@@ -141,8 +135,7 @@ def _rebuilt(
     )
     if _ROW_HASHES_TENSOR in tensors:
         run.row_hashes = tensors.pop(_ROW_HASHES_TENSOR)
-        held_out = {field: tensors.pop(name) for field, name in _HELD_OUT_TENSORS.items()}
-        run.held_out = HeldOutLabels(**held_out)
+        run.held_out = HeldOutLabels(**_pop_prefixed(tensors, _HELD_OUT_PREFIX))
         run.novelty = Novelty(**_pop_prefixed(tensors, _NOVELTY_PREFIX))
     run.blend.load_state_dict(tensors)
     return run

@@ -1,11 +1,9 @@
 """The list of the kinds of column, and the reading of a stored one."""
 
-import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from wcp.common import InputError
-from wcp.data.parsing.cells import shortened
 from wcp.modalities.columns.base import Column
 from wcp.modalities.columns.category import CategoryColumn
 from wcp.modalities.columns.date import DateColumn
@@ -37,20 +35,4 @@ def column_from_json(fields: Mapping[str, Any]) -> Column:
             f"The run has a column of the kind {kind!r}, which this wcp lacks. "
             "Upgrade wcp, or add your own class to COLUMNS again."
         )
-    return COLUMNS[kind].from_json(upgrade_column(fields))
-
-
-def upgrade_column(fields: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Convert a column that was stored with the fields of all kinds. Any other stays as it is."""
-    if "scales" not in fields or "categories" not in fields:
-        return fields
-    is_format_1 = fields.get("format") is None
-    converted = {
-        **fields,
-        "categories": [shortened(key) for key in fields["categories"]],
-        "format": fields.get("format"),
-        "fixed_order": not is_format_1,
-        "by_pillow": is_format_1,
-    }
-    own_fields = {field.name for field in dataclasses.fields(COLUMNS[fields["kind"]])}
-    return {key: value for key, value in converted.items() if key in own_fields}
+    return COLUMNS[kind].from_json(fields)
