@@ -23,9 +23,14 @@ from torch import nn
 import wcp
 from wcp.targets import draw_labels
 
-POOL, ASIDE, SEEDS = 20_000, 1500, range(3)
-BATCH, RATE, RAMP = 128, 0.002, 0.4
-RADII, STEPS = (0.05, 0.1, 0.2), (125, 250, 500, 1000, 2000, 4000)
+POOL = 20_000
+ASIDE = 1500
+SEEDS = range(3)
+BATCH = 128
+RATE = 0.002
+RAMP = 0.4
+RADII = (0.05, 0.1, 0.2)
+STEPS = (125, 250, 500, 1000, 2000, 4000)
 ESTIMATOR_STEPS = (8, 16, 32, 64, 125, 250)
 ABOUT_AS_GOOD = 0.3  # points of error
 
@@ -39,8 +44,10 @@ class Result(NamedTuple):
 
 class Problem:
     def __init__(self, name):
-        (X, X_test), (_, y, _, y_test) = for_peers(name), load(name)
-        classes, order = pd.Index(np.unique(y)), np.random.default_rng(0).permutation(len(y))
+        (X, X_test) = for_peers(name)
+        (_, y, _, y_test) = load(name)
+        classes = pd.Index(np.unique(y))
+        order = np.random.default_rng(0).permutation(len(y))
         self.aside, self.pool, self.test = (
             (torch.tensor(rows).float(), torch.tensor(classes.get_indexer(labels)))
             for rows, labels in (
@@ -53,7 +60,8 @@ class Problem:
 
     def run(self, fit, **setting):
         """`fit` takes the pool, its labeled rows, their classes and a seed, and gives a scorer."""
-        (X, y), results = self.pool, []
+        (X, y) = self.pool
+        results = []
         for seed in SEEDS:
             torch.manual_seed(seed)
             rows = torch.tensor(draw_labels(y.numpy(), self.labels, seed, equally=False))
@@ -93,7 +101,8 @@ def own_loop(X, rows, y, seed, steps, radius, **clean_terms):
     model, optimizer = network(X, y)
     regularizer = wcp.VATLoss(wcp.Relative(radius), class_prior=y.bincount(), **clean_terms)
     for step in range(steps):
-        some, others = torch.randperm(len(rows))[:BATCH], torch.randint(len(X), (BATCH,))
+        some = torch.randperm(len(rows))[:BATCH]
+        others = torch.randint(len(X), (BATCH,))
         penalty = min(1, step / (RAMP * steps)) * regularizer(model, X[others])
         optimizer.zero_grad()
         (F.cross_entropy(model(X[rows[some]]), y[some]) + penalty).backward()

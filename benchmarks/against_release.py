@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from common import DATA, print_hardware, print_header, print_row, timed
 
-RELEASE, ROOT = "1461274", Path(__file__).parents[1]
+RELEASE = "1461274"
+ROOT = Path(__file__).parents[1]
 # Answers each line, a task and its labels, with the seconds of a fit.
 WORKER = """
 import logging, sys, time, numpy, pandas, wcp

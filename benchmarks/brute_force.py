@@ -10,7 +10,8 @@ from torch.func import functional_call
 
 from wcp import WCPLoss
 
-PROBLEMS, BATCHES = 20, 50
+PROBLEMS = 20
+BATCHES = 50
 EVERY_MASK = F.one_hot(torch.tensor(list(itertools.combinations(range(16), 4)))).sum(1).double()
 
 

@@ -115,7 +115,8 @@ def command(*arguments, processes=1):
 def synthetic_table(rows, columns, classes=10):
     """Overlapping Gaussian classes, made without a second copy of the table."""
     rng = np.random.default_rng(0)
-    centres, y = rng.normal(size=(classes, columns)) * 4 / columns**0.5, np.arange(rows) % classes
+    centres = rng.normal(size=(classes, columns)) * 4 / columns**0.5
+    y = np.arange(rows) % classes
     X = rng.normal(size=(rows, columns))
     for code, centre in enumerate(centres):
         X[code::classes] += centre

@@ -19,7 +19,8 @@ if __name__ == "__main__":
     torch.manual_seed(0)
     print_hardware()
     data = image_set("mnist")
-    pixels, y = data.train_images.flatten(1).float(), data.train_labels.numpy()
+    pixels = data.train_images.flatten(1).float()
+    y = data.train_labels.numpy()
     X = Projection.fit(pixels[:50_000])(pixels).numpy()
     print_header("dropout masks", "validation error, %, 5 draws")
     for shared in (False, True):

@@ -25,7 +25,8 @@ from tasks import LABELS, load
 import wcp
 from wcp.modalities.defaults import ENCODERS
 
-ROUNDS, TIMED = 3, {"banking77": 1500, "flowers": 48}
+ROUNDS = 3
+TIMED = {"banking77": 1500, "flowers": 48}
 
 
 def without_bfloat16():

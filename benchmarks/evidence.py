@@ -14,8 +14,12 @@ import wcp
 from wcp.uncertainty.certificate import certificate
 from wcp.uncertainty.novelty import NOVEL
 
-SEEDS, DRAWS, POOL = range(3), 10, 3000
-AUDITS, AUDITED, PRECISION = 200, 200, 0.95
+SEEDS = range(3)
+DRAWS = 10
+POOL = 3000
+AUDITS = 200
+AUDITED = 200
+PRECISION = 0.95
 
 
 def fit(X, y, pool=None, seed=0, **choices):
@@ -23,7 +27,8 @@ def fit(X, y, pool=None, seed=0, **choices):
 
 
 def stated(model):
-    error, interval = model.evidence_.error, model.evidence_.interval
+    error = model.evidence_.error
+    interval = model.evidence_.interval
     return "unknown" if error is None else "{:.1%} ({:.1%} to {:.1%})".format(error, *interval)
 
 
@@ -35,7 +40,8 @@ def real(name, rows=POOL):
     elif name in ("banking", "flowers"):
         X, y = load("banking77" if name == "banking" else name)[:2]
         kept = np.isin(y, np.unique(y)[2::4][:16] if name == "banking" else y)
-        X, y = X[kept], y[kept]
+        X = X[kept]
+        y = y[kept]
     elif (path := DATA / "suite" / f"{name}.parquet").exists():
         X = pd.read_parquet(path)
         y = X.pop("label").to_numpy()
@@ -47,10 +53,14 @@ def real(name, rows=POOL):
 
 def situations(seed):
     """Each with its labeled rows and labels, its pool, and rows on which the model is scored."""
-    rng, (X, y) = np.random.default_rng(seed), load_digits(return_X_y=True)
+    rng = np.random.default_rng(seed)
+    (X, y) = load_digits(return_X_y=True)
     given = pd.notna(hide(y, 50, seed))
-    labeled, rest, truth = (X[given], y[given]), X[~given], y[~given]
-    junk, half = 8 + 8 * rng.random(rest.shape), rng.random((len(rest), 1)) < 0.5
+    labeled = (X[given], y[given])
+    rest = X[~given]
+    truth = y[~given]
+    junk = 8 + 8 * rng.random(rest.shape)
+    half = rng.random((len(rest), 1)) < 0.5
     yield "a brighter pool", labeled, rest + 12, (rest + 12, truth)
     yield "a pool of something else", labeled, junk, (rest, truth)
     yield "half of it something else", labeled, np.where(half, junk, rest), (rest, truth)
@@ -58,7 +68,8 @@ def situations(seed):
     X = rng.normal(size=(3060, 10)) + 0.2 * classes[:, None]
     rows = 60 + np.minimum(rng.zipf(1.5, 3000), 2999)
     yield "a weak signal, and repeats", (X[:60], classes[:60]), X[rows], (X[60:], classes[60:])
-    X, classes = rng.normal(size=(1030, 20)), rng.integers(2, size=1030)
+    X = rng.normal(size=(1030, 20))
+    classes = rng.integers(2, size=1030)
     repeats = np.repeat(X[:30], 5, 0), np.repeat(classes[:30], 5)
     yield "random labels, five times each", repeats, X[30:], (X[30:], classes[30:])
 
@@ -81,14 +92,17 @@ def draws():
     )
     for name, labels in zip(index.name, index.labels, strict=True):
         X, y = real(name)
-        numbers, pool = X.select_dtypes("number"), len(y) * 7 // 10
+        numbers = X.select_dtypes("number")
+        pool = len(y) * 7 // 10
         scaled = (numbers.fillna(numbers.median()) - numbers.mean()) / numbers.std().replace(0, 1)
-        plain, counts = pd.get_dummies(X.assign(**scaled)), pd.Series(y).value_counts()
+        plain = pd.get_dummies(X.assign(**scaled))
+        counts = pd.Series(y).value_counts()
         for equally in (False, True)[: 1 + (counts.max() > 3 * counts.min())]:
             found = []
             for seed in range(DRAWS):
                 few = hide(y[:pool], labels, seed, equally)
-                model, given = fit(X[:pool], few, seed=seed), pd.notna(few)
+                model = fit(X[:pool], few, seed=seed)
+                given = pd.notna(few)
                 rival = LogisticRegression(max_iter=300).fit(
                     plain[:pool][given], few[given].astype(str)
                 )
@@ -122,7 +136,8 @@ def rounds():
             few[picks] = y[picks]
             blank = pd.isna(few)
             chances = model.fit(X, few).predict_proba(X[blank])
-            true, sure = np.mean(model.decide(chances) != y[blank]), np.mean(chances.max(1) > 0.9)
+            true = np.mean(model.decide(chances) != y[blank])
+            sure = np.mean(chances.max(1) > 0.9)
             print_row(
                 f"seed {seed}", pd.notna(few).sum(), stated(model), f"{true:.1%}", f"{sure:.0%}"
             )
@@ -133,16 +148,18 @@ def certificates():
     tasks = {"digits": 50, "pendigits": 50, "dry_bean": 70, "spam": 40, "banking": 80}
     for name, labels in tasks.items():
         X, y = real(name)
-        few, rng = hide(y, labels, 0, equally=False), np.random.default_rng(0)
-        model, blank = fit(X, few), pd.isna(few)
-        chances, novelty = model.run_.assessed(X[blank], torch.device("cpu"))
-        confidence, wrong, novel = (
-            chances.max(1),
-            model.decide(chances) != y[blank],
-            novelty >= NOVEL,
-        )
+        few = hide(y, labels, 0, equally=False)
+        rng = np.random.default_rng(0)
+        model = fit(X, few)
+        blank = pd.isna(few)
+        chances, novelty = model.run_.assess_examples(X[blank], torch.device("cpu"))
+        confidence = chances.max(1)
+        wrong = model.decide(chances) != y[blank]
+        novel = novelty >= NOVEL
         errors = wrong[np.argsort(-confidence)].cumsum() / np.arange(1, len(wrong) + 1)
-        best, kept, shares = 1 + np.flatnonzero(errors <= 1 - PRECISION).max(), [], []
+        best = 1 + np.flatnonzero(errors <= 1 - PRECISION).max()
+        kept = []
+        shares = []
         for _ in range(AUDITS):
             rows = rng.choice(len(wrong), AUDITED, replace=False)
             found = certificate(confidence[rows], wrong[rows], novel[rows], PRECISION)
@@ -159,13 +176,16 @@ def novelties():
         "AUROC", "novelty", "1 − confidence", "nearest label", "new marked", "others marked"
     )
     for name in ("digits", "pendigits", "dry_bean", "letter", "segment", "banking", "flowers"):
-        (X, y), found = real(name, 2000), []
+        (X, y) = real(name, 2000)
+        found = []
         for seed, missing in enumerate(np.random.default_rng(1).permutation(np.unique(y))[:3]):
             few = np.where(y == missing, None, hide(y, 5 * len(set(y)), seed))
-            model, blank = fit(X, few, seed=seed, steps=150), pd.isna(few)
+            model = fit(X, few, seed=seed, steps=150)
+            blank = pd.isna(few)
             inputs = model.run_.modality.encode(X, torch.device("cpu"))[0].numpy()
             distance = NearestNeighbors(n_neighbors=1).fit(inputs[~blank]).kneighbors(inputs)[0]
-            novelty, new = model.novelty(X), y == missing
+            novelty = model.novelty(X)
+            new = y == missing
             signs = novelty, -model.predict_proba(X).max(1), distance[:, 0]
             marked = (np.mean(novelty[rows & blank] >= NOVEL) for rows in (new, ~new))
             found.append([*(roc_auc_score(new[blank], sign[blank]) for sign in signs), *marked])
@@ -175,11 +195,13 @@ def novelties():
 def numbers():
     print_header("task", "stated ÷ true error", "interval holds", "90% intervals hold")
     for name in ("ames", "concrete", "power_plant", "cpu_activity"):
-        (X, y), found = real(name, 1500), []
+        (X, y) = real(name, 1500)
+        found = []
         for seed in range(DRAWS):
             blank = np.random.default_rng(seed).permutation(len(y)) >= 60
             model = wcp.WCPRegressor(random_state=seed).fit(X, np.where(blank, np.nan, y))
-            scores, (low, high) = model.evaluate(X[blank], y[blank]), model.evidence_.interval
+            scores = model.evaluate(X[blank], y[blank])
+            (low, high) = model.evidence_.interval
             true = scores["error"]
             found.append([model.evidence_.error / true, low <= true <= high, scores["coverage"]])
         ratios, holds, coverage = np.array(found).T

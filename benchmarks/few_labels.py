@@ -23,8 +23,10 @@ SEEDS = range(5)
 if __name__ == "__main__":
     print_hardware()
     X, y, X_test, y_test = (part.numpy() for part in image_set("mnist"))
-    X, X_test = X.reshape(-1, 784), X_test.reshape(-1, 784)
-    errors, seconds = [], []
+    X = X.reshape(-1, 784)
+    X_test = X_test.reshape(-1, 784)
+    errors = []
+    seconds = []
     for seed in SEEDS:
         model, took = timed(
             lambda seed=seed: WCPClassifier(random_state=seed).fit(X, hide(y, 100, seed))

@@ -17,7 +17,9 @@ import wcp
 from wcp.modalities.defaults import ENCODERS
 from wcp.training.runtime import Runtime
 
-SEEDS, CLASSES, STEPS = range(10, 14), 10, 200
+SEEDS = range(10, 14)
+CLASSES = 10
+STEPS = 200
 
 
 def texts_and_classes(split, seed):

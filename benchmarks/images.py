@@ -39,7 +39,8 @@ class Published(Method):
 
     def __init__(self, task):
         super().__init__(task)
-        self.loss, self.dropped = published()[1], [f"{layer}.weight" for layer in layers_at(2)]
+        self.loss = published()[1]
+        self.dropped = [f"{layer}.weight" for layer in layers_at(2)]
 
     def regularizer(self, model, batch):
         return self.loss(model, batch.views[0], 8.0, self.dropped)
@@ -98,7 +99,8 @@ def overhead(runtime):
 
 
 def accuracy(name, labels, budget, title, *options, seeds=1, processes=1):
-    errors, seconds = [], []
+    errors = []
+    seconds = []
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as run:
             train = "train", DATA / name, "--labels", labels, *budget.split(), "--seed", seed

@@ -45,7 +45,8 @@ from wcp.training.recipe import Recipe, Schedule
 from wcp.training.runtime import Runtime
 
 CPU = torch.device("cpu")
-COLUMNS, ROWS = 40, (10_000, 100_000)
+COLUMNS = 40
+ROWS = (10_000, 100_000)
 LIBRARIES = "import gc, pandas, sklearn.base, torch; gc.freeze()"
 
 
@@ -64,7 +65,8 @@ def losses():
     for title, (loss, passes) in choices.items():
 
         def make(size, loss=loss, passes=passes):
-            x, y = torch.randn(size, 300), torch.randint(7, (size,))
+            x = torch.randn(size, 300)
+            y = torch.randint(7, (size,))
             return lambda: loss(model, x).backward(), lambda: [
                 F.cross_entropy(model(x), y).backward() for _ in range(passes)
             ]
@@ -150,7 +152,8 @@ def estimator(folder):
 
     def one_row(size):
         fitted(size).export(folder / "one.onnx")
-        session, row = onnxruntime.InferenceSession(folder / "one.onnx"), table(size)[0][:1]
+        session = onnxruntime.InferenceSession(folder / "one.onnx")
+        row = table(size)[0][:1]
         return lambda: fitted(size).predict(pd.DataFrame(row)), lambda: session.run(
             None, {"numbers": pd.DataFrame(row).to_numpy(float)}
         )
@@ -160,7 +163,8 @@ def estimator(folder):
 
     def suggest(size):
         # It looks at 4,000 rows: one pass for their places, and three to find how fragile they are.
-        passes, points = network_passes(size, 4 * 4000, False), torch.randn(4000, COLUMNS)
+        passes = network_passes(size, 4 * 4000, False)
+        points = torch.randn(4000, COLUMNS)
         return lambda: fitted(size).suggest(*table(size)), lambda: (
             passes(),
             torch.cdist(points, points),
@@ -185,7 +189,8 @@ def estimator(folder):
         return work, floor
 
     def export(size):
-        blend, example = fitted(size).run_.blend, torch.zeros(2, COLUMNS)
+        blend = fitted(size).run_.blend
+        example = torch.zeros(2, COLUMNS)
         free = ({0: torch.export.Dim.DYNAMIC},)
         return lambda: fitted(size).export(folder / "m.onnx"), lambda: torch.onnx.export(
             blend,

@@ -25,7 +25,8 @@ PEERS = [*LABELS_ONLY, "LabelSpreading", "SelfTraining", "Poisson"]
 def neighbours(name):
     """Poisson learning is transductive, so its graph has the test rows too."""
     train, test = for_peers(name)
-    both, search = np.vstack([train, test]), NearestNeighbors(n_neighbors=10).fit(train)
+    both = np.vstack([train, test])
+    search = NearestNeighbors(n_neighbors=10).fit(train)
     distances, places = NearestNeighbors(n_neighbors=11).fit(both).kneighbors(both)
     # Identical rows would give a bandwidth of zero.
     weights = graphlearning.weightmatrix.knn(None, 10, knn_data=(places, distances + 1e-6))
@@ -33,7 +34,8 @@ def neighbours(name):
 
 
 def peer_predictions(name, codes, seed):
-    (X, X_test), known = for_peers(name), np.flatnonzero(codes >= 0)
+    (X, X_test) = for_peers(name)
+    known = np.flatnonzero(codes >= 0)
     among_train, to_train, weights = neighbours(name)
     logistic = LogisticRegression(max_iter=1000)
     for model in (logistic, RandomForestClassifier(300, random_state=seed), SVC(C=10)):
@@ -47,7 +49,8 @@ def peer_predictions(name, codes, seed):
 
 def one_draw(name, equally, seed):
     X, y, X_test, y_test = load(name)
-    few, classes = hide(y, LABELS[name], seed, equally), pd.Index(np.unique(y))
+    few = hide(y, LABELS[name], seed, equally)
+    classes = pd.Index(np.unique(y))
     model = WCPClassifier(random_state=seed).fit(X, few)
     scores = model.evaluate(X_test, y_test)
     guesses = peer_predictions(name, classes.get_indexer(few), seed)
@@ -65,7 +68,8 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     print_hardware()
     print_header("task, labels", "draw", "wcp", *PEERS, "÷ best peer", "− best labels-only", "ECE")
-    ratios, calibration = [], []
+    ratios = []
+    calibration = []
     for name in options.tasks:
         for equally in (False, True):
             draws = pd.DataFrame([one_draw(name, equally, seed) for seed in range(options.seeds)])

@@ -17,7 +17,8 @@ EPSILON = 8.0
 
 
 def training_step(model, regularizer, shape, labeled, unlabeled):
-    x, y = torch.randn(labeled, *shape), torch.randint(10, (labeled,))
+    x = torch.randn(labeled, *shape)
+    y = torch.randint(10, (labeled,))
     pool = torch.randn(unlabeled, *shape)
     optimizer = torch.optim.Adam(model.parameters(), 1e-3, fused=True)
 
@@ -73,7 +74,8 @@ def compare(name, build, shape, batch, dropped, rounds):
         torch.manual_seed(0)
         steps = [training_step(build(), regularizer, shape, *batch) for regularizer in pair]
         slow, fast = take_turns(steps, rounds)
-        flops, peaks = [gigaflops(s) for s in steps], [peak_megabytes(s) for s in steps]
+        flops = [gigaflops(s) for s in steps]
+        peaks = [peak_megabytes(s) for s in steps]
         print_row(
             f"{name}, {batch[0]} + {batch[1]}",
             loss,

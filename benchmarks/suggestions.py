@@ -10,7 +10,9 @@ from wcp import WCPClassifier
 
 # The first labels, and those added each round. Pools and schedules are cut to keep this short.
 TASKS = {"pendigits": (20, 10), "dry_bean": (14, 10), "letter": (52, 40)}
-POOL, STEPS, ROUNDS = 4000, 200, 5
+POOL = 4000
+STEPS = 200
+ROUNDS = 5
 
 
 def picks(strategy, model, X, few, count, rng):
@@ -24,17 +26,17 @@ def picks(strategy, model, X, few, count, rng):
 
 def curves(name, seed):
     X, y, X_test, y_test = load(name)
-    rng, (first, count) = np.random.default_rng(seed), TASKS[name]
+    rng = np.random.default_rng(seed)
+    (first, count) = TASKS[name]
     rows = rng.choice(len(y), POOL, replace=False)
-    X, y = X.iloc[rows].astype(float), y[rows]
+    X = X.iloc[rows].astype(float)
+    y = y[rows]
     start = hide(y, first, seed)
     first_model = WCPClassifier(steps=STEPS, random_state=seed).fit(X, start)
     for strategy in ("random", "least confidence", "suggest"):
-        model, few, errors = (
-            first_model,
-            start.copy(),
-            [100 * (1 - first_model.score(X_test, y_test))],
-        )
+        model = first_model
+        few = start.copy()
+        errors = [100 * (1 - first_model.score(X_test, y_test))]
         for _ in range(ROUNDS):
             chosen = picks(strategy, model, X, few, count, rng)
             few[chosen] = y[chosen]

@@ -32,7 +32,8 @@ def names():
         classes, codes = np.unique(y, return_inverse=True)
         found = []
         for seed in range(2):
-            few, model = hide(y, len(classes), seed), wcp.WCPClassifier(random_state=seed)
+            few = hide(y, len(classes), seed)
+            model = wcp.WCPClassifier(random_state=seed)
             blank = pd.isna(few)
             named = error(model.fit(X, few), X[blank], y[blank])
             numbered = error(model.fit(X, np.where(blank, -1, codes)), X[blank], codes[blank])
@@ -43,11 +44,14 @@ def names():
 
 def long_texts():
     """Eight banking intents, five labels each; every question follows the same 300 words."""
-    (X, y), reviews = banking(), suite("food_reviews")[0]
-    kept, preamble = np.isin(y, np.unique(y)[2::10]), " ".join(" ".join(reviews).split()[:300])
+    (X, y) = banking()
+    reviews = suite("food_reviews")[0]
+    kept = np.isin(y, np.unique(y)[2::10])
+    preamble = " ".join(" ".join(reviews).split()[:300])
     print_header("texts", "error")
     for title, start in (("the questions", ""), ("after the preamble", preamble + " ")):
-        texts, truth = start + X[kept], y[kept]
+        texts = start + X[kept]
+        truth = y[kept]
         fits = (wcp.WCPClassifier(random_state=s).fit(texts, hide(truth, 40, s)) for s in range(3))
         print_row(title, spread(error(model, texts, truth) for model in fits))
 
@@ -63,7 +67,8 @@ def fine_tuning():
     for title, X, y, labels, seeds in tasks:
         for seed in range(seeds):
             few = hide(y, labels, seed, equally=False)
-            blank, tuned = pd.isna(few), wcp.WCPClassifier(finetune=True, random_state=seed)
+            blank = pd.isna(few)
+            tuned = wcp.WCPClassifier(finetune=True, random_state=seed)
             frozen = wcp.WCPClassifier(random_state=seed).fit(X, few)
             seconds = timed(lambda: tuned.fit(X, few))[1]  # noqa: B023
             errors = (f"{error(model, X[blank], y[blank]):.1f}" for model in (frozen, tuned))
@@ -76,7 +81,8 @@ def small_photos():
     print_header("seed", "error", "seconds")
     with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, WCP_CACHE=empty):
         for seed in range(3):
-            model, few = wcp.WCPClassifier(random_state=seed), hide(y, 40, seed)
+            model = wcp.WCPClassifier(random_state=seed)
+            few = hide(y, 40, seed)
             seconds = timed(lambda: model.fit(X, few))[1]  # noqa: B023
             print_row(seed, f"{error(model, X_test[:2000], y_test[:2000]):.1f}", f"{seconds:.0f}")
 

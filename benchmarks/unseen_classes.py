@@ -11,12 +11,15 @@ if __name__ == "__main__":
     print_hardware()
     print_header("task", "classes without labels", "wcp", "SVM, labels only")
     for name, unseen in (("pendigits", 3), ("dry_bean", 2)):
-        (X, y, X_test, y_test), (plain, plain_test) = load(name), for_peers(name)
-        ours, theirs = [], []
+        (X, y, X_test, y_test) = load(name)
+        (plain, plain_test) = for_peers(name)
+        ours = []
+        theirs = []
         for seed in range(3):
             known = np.random.default_rng(seed).permutation(np.unique(y))[unseen:]
             few = hide(np.where(np.isin(y, known), y, None), 5 * len(known), seed)
-            labeled, scored = np.isin(few, known), np.isin(y_test, known)
+            labeled = np.isin(few, known)
+            scored = np.isin(y_test, known)
             model = WCPClassifier(random_state=seed).fit(X, few)
             ours.append(100 * (1 - model.score(X_test[scored], y_test[scored])))
             svm = SVC(C=10).fit(plain[labeled], y[labeled])

@@ -38,7 +38,8 @@ def free_port():
 
 
 def kl(clean, perturbed):
-    log_p, log_q = clean.log_softmax(-1), perturbed.log_softmax(-1)
+    log_p = clean.log_softmax(-1)
+    log_q = perturbed.log_softmax(-1)
     return F.kl_div(log_q, log_p, log_target=True, reduction="batchmean")
 
 
@@ -58,7 +59,8 @@ def perturbed_output(model, x, worst):
 
 def mask_hessian(model, x, name):
     """The dense Q of the WCP paper's equation 4."""
-    weight, clean = model.get_parameter(name).detach(), call_with(model, {}, x).detach()
+    weight = model.get_parameter(name).detach()
+    clean = call_with(model, {}, x).detach()
 
     def divergence(alpha):
         return kl(clean, call_with(model, {name: weight * (1 - alpha.view_as(weight))}, x))
@@ -80,7 +82,8 @@ def pool_of(X, y, groups=None):
     from wcp.targets.classes import Classes
     from wcp.training.batches import as_stored
 
-    inputs, labels = torch.as_tensor(X).float(), torch.as_tensor(y)
+    inputs = torch.as_tensor(X).float()
+    labels = torch.as_tensor(y)
     target = Classes(None, np.arange(int(max(y)) + 1))
     return make_pool(inputs=inputs, view=as_stored, labels=labels, target=target, groups=groups)
 
@@ -115,10 +118,12 @@ def write_shards(folder, column="img", channels=3):
 
 def tiny_convnet(shape, classes):
     """Has CNN-13's layer names, at a thousandth of its cost."""
-    layers, channels = OrderedDict(), shape[0]
+    layers = OrderedDict()
+    channels = shape[0]
     for place in (f"{block}_{position}" for block in "123" for position in "123"):
         layers[f"conv{place}"] = nn.Conv2d(channels, 4, 3, 2 if place[-1] == "1" else 1, 1)
-        layers[f"act{place}"], channels = nn.Tanh(), 4
+        layers[f"act{place}"] = nn.Tanh()
+        channels = 4
     layers |= {"drop": nn.Dropout(), "pool": nn.AdaptiveAvgPool2d(1), "flat": nn.Flatten()}
     return nn.Sequential(OrderedDict(layers, out=nn.Linear(4, classes)))
 
@@ -153,11 +158,9 @@ def reviews(count=40):
 def houses(rows=300, labels=50, seed=0):
     """A table whose first rows have a price, and all the prices."""
     rng = np.random.default_rng(seed)
-    area, age, town = (
-        rng.uniform(50, 250, rows),
-        rng.integers(80, size=rows),
-        rng.integers(2, size=rows),
-    )
+    area = rng.uniform(50, 250, rows)
+    age = rng.integers(80, size=rows)
+    town = rng.integers(2, size=rows)
     prices = (900 * area - 400 * age + 30_000 * town + rng.normal(50_000, 5000, rows)).round(-1)
     table = pd.DataFrame(
         {"area": area.round(1), "age": age, "town": np.array(["Ely", "Rye"])[town]}

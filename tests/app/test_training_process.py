@@ -11,7 +11,7 @@ import pytest
 from wcp import InputError, load
 from wcp.app.training_process import TrainingProcess
 from wcp.common import TrainingError
-from wcp.storage.run_files import claimed
+from wcp.storage.run_files import locked
 from wcp.workflows.train import TrainOptions
 
 RUN = Path("run")
@@ -42,7 +42,7 @@ def has_started():
 
 def is_free():
     try:
-        with claimed(RUN):
+        with locked(RUN):
             return True
     except InputError:
         return False

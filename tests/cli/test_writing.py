@@ -226,7 +226,7 @@ def test_only_what_wcp_wrote_is_deleted(wcp, home):
 
 
 def test_a_second_training_into_one_folder_is_refused(wcp, home):
-    claim = run_files.claimed(Path("new"))
+    claim = run_files.locked(Path("new"))
     with ThreadPoolExecutor(1) as other:
         other.submit(claim.__enter__).result()
         assert "Another training" in wcp(*TRAIN.split(), "new", code=1).err

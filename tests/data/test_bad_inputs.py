@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from wcp.common import InputError
-from wcp.data.examples import as_examples, as_table, stacked
+from wcp.data.examples import as_examples, as_table, concat_rows
 from wcp.data.formats import chunks
 from wcp.data.formats.class_lists import read_classes
 from wcp.data.formats.folders import list_images
@@ -23,7 +23,7 @@ HALF_AN_EMOJI = "so good \ud83d"
 
 
 def read_in_chunks(path, encoding=None):
-    return list(chunks.read_pieces(path, encoding))
+    return list(chunks.read_chunks(path, encoding))
 
 
 @pytest.mark.parametrize("read", [open_table, read_in_chunks])
@@ -59,7 +59,7 @@ def test_a_damaged_workbook_is_named(tmp_path, suffix):
 def test_a_damaged_parquet_file_is_named_before_streaming(tmp_path):
     (tmp_path / "t.parquet").write_text("a,b\n1,2\n")
     with pytest.raises(InputError, match=r"Cannot read .*t\.parquet"):
-        chunks.comes_in_pieces(tmp_path / "t.parquet", tmp_path / "out.csv")
+        chunks.should_stream(tmp_path / "t.parquet", tmp_path / "out.csv")
 
 
 @pytest.mark.parametrize("read", [open_table, read_in_chunks])
@@ -88,7 +88,7 @@ def test_text_that_is_no_unicode_is_not_written(tmp_path, suffix):
 def test_chunks_whose_types_clash_are_not_written(tmp_path):
     tables = [pd.DataFrame({"size": [1]}), pd.DataFrame({"size": ["big"]})]
     with pytest.raises(InputError, match=r"Cannot write .*t\.parquet.*size"):
-        chunks.write_pieces(tables, tmp_path / "t.parquet")
+        chunks.write_chunks(tables, tmp_path / "t.parquet")
     assert not list(tmp_path.iterdir())
 
 
@@ -120,8 +120,8 @@ def test_a_photo_whose_name_is_no_unicode_is_named(tmp_path):
         (lambda: as_examples(np.zeros((0, 3))), "0 sample"),
         (lambda: as_examples(np.zeros((3, 0))), "0 feature"),
         (lambda: as_examples(np.zeros((3, 2), complex)), "Complex data"),
-        (lambda: stacked(np.zeros((3, 2)), np.zeros((3, 4))), r"\(3, 4\) cannot be added"),
-        (lambda: stacked(pd.DataFrame({"a": [1]}), np.zeros((3, 4))), "cannot be added"),
+        (lambda: concat_rows(np.zeros((3, 2)), np.zeros((3, 4))), r"\(3, 4\) cannot be added"),
+        (lambda: concat_rows(pd.DataFrame({"a": [1]}), np.zeros((3, 4))), "cannot be added"),
         (lambda: as_table(np.full((2, 4, 4), "x"), None), "must be numbers"),
         (lambda: as_labels(np.zeros((3, 2)), rows=3), "1d array"),
         (lambda: as_weights(["heavy"], rows=1), "sample_weight .*heavy"),

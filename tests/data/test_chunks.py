@@ -28,7 +28,7 @@ def test_chunks_give_what_the_whole_gives(wcp, tmp_path, pets_csv, monkeypatch, 
     wcp("predict", "run", data, "--out", f"whole{out}")
     monkeypatch.setattr(chunks, "LARGE_BYTES", 1000)
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 8000)
-    assert len(list(chunks.read_pieces(data, None))) > 2
+    assert len(list(chunks.read_chunks(data, None))) > 2
     assert "900 rows" in wcp("predict", "run", data, "--out", f"parts{out}").out
     whole = open_table(tmp_path / f"whole{out}").table
     parts = open_table(tmp_path / f"parts{out}").table

@@ -177,7 +177,7 @@ def test_a_header_in_another_case_is_matched_in_linear_time(monkeypatch):
     table = pd.DataFrame(np.zeros((1, 200))).add_prefix("gene")
     name_key = Mock(wraps=examples.name_key)
     monkeypatch.setattr(examples, "name_key", name_key)
-    assert list(examples.aligned(table.rename(columns=str.upper), table)) == list(table)
+    assert list(examples.select_columns(table.rename(columns=str.upper), table)) == list(table)
     assert name_key.call_count == 400
 
 

@@ -36,10 +36,12 @@ def _card(monkeypatch):
 @pytest.fixture
 def waits(monkeypatch):
     """How often each training step waited for the device."""
-    step, counts = Trainer.step, []
+    step = Trainer.step
+    counts = []
 
     def counted(trainer):
-        before, loss = pretend.backend.waits, step(trainer)
+        before = pretend.backend.waits
+        loss = step(trainer)
         counts.append(pretend.backend.waits - before)
         return loss
 
@@ -53,7 +55,8 @@ def few(truth):
 
 @pytest.fixture(params=["table", "own model", "pixels", "texts", "tuned texts", "tuned photos"])
 def task(request, text_encoder, image_encoder):
-    table, images = blobs(60)[::2], stripes(24, side=8)
+    table = blobs(60)[::2]
+    images = stripes(24, side=8)
     (X, truth), options = {
         "table": (table, {}),
         "own model": (table, {"model": own_network}),
@@ -111,7 +114,8 @@ def test_numbers_and_tags(kind, waits, tmp_path):
 def test_a_fit_resumes_on_another_kind_of_device(first, second, tmp_path, monkeypatch):
     X, truth = stripes(24, side=8)
     options = {"steps": 4, "checkpoints": tmp_path, "checkpoint_every": 0, "method": "wcp"}
-    save, saved = Checkpoints.save, []
+    save = Checkpoints.save
+    saved = []
 
     def stop_midway(checkpoints, stage, state):
         save(checkpoints, stage, state)
@@ -141,9 +145,12 @@ def test_no_method_waits_for_the_device(method, waits):
     [{}, {"balance": 1, "class_prior": [1, 2, 3]}, {"search": "power", "mask": "spectral"}],
 )
 def test_a_loss_follows_its_model_from_the_cpu(settings):
-    model, x, loss = small_mlp(norm=True), torch.randn(9, 5), wcp.WCPLoss(**settings)
+    model = small_mlp(norm=True)
+    x = torch.randn(9, 5)
+    loss = wcp.WCPLoss(**settings)
     loss(model, x)
-    model, before = model.to(CARD), pretend.backend.waits
+    model = model.to(CARD)
+    before = pretend.backend.waits
     value = loss(model, x.to(CARD))
     value.backward()
     assert pretend.backend.waits == before

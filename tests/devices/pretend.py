@@ -19,7 +19,8 @@ aten = torch.ops.aten
 
 
 class Backend(_DummyBackendModule):
-    current, waits = 0, 0
+    current = 0
+    waits = 0
 
     def __init__(self):
         self.seeded = set()
@@ -41,7 +42,8 @@ class Backend(_DummyBackendModule):
 
     @contextmanager
     def device(self, device):
-        before, self.current = self.current, device.index or 0
+        before = self.current
+        self.current = device.index or 0
         yield
         self.current = before
 

@@ -10,12 +10,14 @@ from wcp.common.options import seconds_in
 from wcp.ensemble.held_out import HeldOut
 from wcp.ensemble.learner import Scores
 from wcp.ensemble.pool import Fold
-from wcp.uncertainty.class_prior import balanced
+from wcp.uncertainty.class_prior import sinkhorn_balance
 
 
 def test_balancing_reaches_the_mix():
     prior = torch.tensor([0.7, 0.2, 0.1])
-    torch.testing.assert_close(balanced(torch.randn(2, 500, 3), prior).mean(1), prior.expand(2, 3))
+    torch.testing.assert_close(
+        sinkhorn_balance(torch.randn(2, 500, 3), prior).mean(1), prior.expand(2, 3)
+    )
 
 
 def test_blending_finds_the_temperature_and_ignores_noise():

@@ -145,8 +145,8 @@ def test_tagging_is_a_logistic_regression_on_ridges_that_left_each_row_out(with_
 
     weights = minimize(negative_log_posterior, prior_mean).x
     expected = predictors(NEW, ridge(slice(None), NEW)) @ weights
-    named = NameEmbeddings(NameFeatures(torch.tensor(name_vectors), slice(0, WIDTH)))
-    scores = scores_of(TaggingLearner(named if with_names else None), TAGS, tags)
+    name_embeddings = NameEmbeddings(NameFeatures(torch.tensor(name_vectors), slice(0, WIDTH)))
+    scores = scores_of(TaggingLearner(name_embeddings if with_names else None), TAGS, tags)
     np.testing.assert_allclose(scores, expected, atol=5e-3)
 
 

@@ -105,7 +105,7 @@ def test_the_blocks_of_a_mixed_table_and_its_json(text_encoder):
         "sound": [2, 3, 4],
         "title and body": list(range(5, width)),
     }
-    names = modality.naming(texts[:1], CPU)
+    names = modality.name_embeddings(texts[:1], CPU)
     torch.testing.assert_close(names.meaning.vectors, inputs[:1, names.meaning.block])
 
     stored = json.loads(json.dumps(modality.to_json()))

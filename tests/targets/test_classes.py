@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from wcp import InputError
-from wcp.data.parsing.labels import question_marks
+from wcp.data.parsing.labels import check_unlabeled_marks
 from wcp.targets import Classes, draw_labels
 
 
@@ -44,8 +44,8 @@ def test_unusable_labels(labels, cause):
 
 def test_a_likely_mark_in_a_file_is_questioned(caplog):
     with pytest.raises(InputError, match=r"--unlabeled=\?"):
-        question_marks(pd.Series(["?"] * 18 + ["a", "b"]))
-    question_marks(pd.Series(["-1", "1"] * 10))
+        check_unlabeled_marks(pd.Series(["?"] * 18 + ["a", "b"]))
+    check_unlabeled_marks(pd.Series(["-1", "1"] * 10))
     assert "Taking '-1' (10 rows) as a class" in caplog.text
 
 
@@ -73,7 +73,7 @@ def test_codes_stay_apart_and_other_spellings_still_find_their_class():
 def test_a_dash_for_most_labels_is_questioned():
     labels = ["-"] * 18 + ["A", "B"]
     with pytest.raises(InputError, match="--unlabeled=-"):
-        question_marks(pd.Series(labels))
+        check_unlabeled_marks(pd.Series(labels))
     with pytest.raises(InputError, match="unlabeled='-'"):
         encoded(labels, mark=-1)
     assert (encoded(labels, mark="-")[0], encoded(labels)[0]) == (["A", "B"], ["-", "A", "B"])

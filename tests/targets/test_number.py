@@ -14,7 +14,7 @@ from sklearn.metrics import r2_score, root_mean_squared_error
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from wcp import InputError, WCPRegressor, load
-from wcp.learners.gaussian_process import _kernel
+from wcp.learners.gaussian_process import matern_kernel
 from wcp.targets.detection import kind_of
 from wcp.uncertainty.certificate import RISK, tolerance
 
@@ -40,7 +40,8 @@ def test_the_stated_error_and_the_intervals_hold(tmp_path):
     X = table.drop(columns="price")
     quick().fit(X, table.price).save(tmp_path)
     model = load(tmp_path)
-    error, (low, high) = root_mean_squared_error(prices, model.predict(X)), model.evidence_.interval
+    error = root_mean_squared_error(prices, model.predict(X))
+    (low, high) = model.evidence_.interval
     assert low < error < high < 10_000
     ends = model.predict_interval(X, 0.8)
     assert 0.7 < np.mean((ends[:, 0] <= prices) & (prices <= ends[:, 1])) < 0.92
@@ -162,5 +163,5 @@ def test_a_margin_is_the_smallest_order_statistic_that_keeps_its_promise(count, 
 def test_the_kernel_is_materns():
     rows = torch.randn(6, 3).double()
     for form, order, scale in (([1, 0, 0], 0.5, 1), ([1, 1, 0], 1.5, 3**0.5)):
-        found = _kernel(rows, rows, torch.tensor(form))
+        found = matern_kernel(rows, rows, torch.tensor(form))
         np.testing.assert_allclose(found, Matern(scale, nu=order)(rows), atol=0.035)

@@ -13,12 +13,12 @@ def score(probabilities, labels, classes, mark, weights=None):
 
 
 def test_scores_match_scikit_learns():
-    rng, classes = np.random.default_rng(0), np.array(["a", "b", "c"])
-    probabilities, labels = rng.dirichlet([1] * 3, 200), rng.choice(["a", "b", "c", "new"], 200)
-    guesses, found = (
-        classes[probabilities.argmax(1)],
-        score(probabilities, labels, classes, None),
-    )
+    rng = np.random.default_rng(0)
+    classes = np.array(["a", "b", "c"])
+    probabilities = rng.dirichlet([1] * 3, 200)
+    labels = rng.choice(["a", "b", "c", "new"], 200)
+    guesses = classes[probabilities.argmax(1)]
+    found = score(probabilities, labels, classes, None)
     assert found["error"] == pytest.approx(1 - metrics.accuracy_score(labels, guesses))
     assert found["balanced_accuracy"] == pytest.approx(
         metrics.balanced_accuracy_score(labels, guesses)
@@ -34,7 +34,8 @@ def test_calibration_error_by_hand():
 
 def test_ranking_figures_and_thresholds_for_the_rare_class():
     chances = np.array([0.9, 0.8, 0.7, 0.4, 0.3, 0.2, 0.1, 0.05])
-    labels, predictions = np.array([1, 0, 0, 1, 0, 0, 0, 0]), np.c_[1 - chances, chances]
+    labels = np.array([1, 0, 0, 1, 0, 0, 0, 0])
+    predictions = np.c_[1 - chances, chances]
     scores = score(predictions, labels, np.arange(2), None)
     assert (scores["roc_auc"], scores["average_precision"]) == pytest.approx((10 / 12, 0.75))
     assert [list(cut.values()) for cut in scores["classes"][1]["thresholds"]] == [
@@ -47,7 +48,8 @@ def test_ranking_figures_and_thresholds_for_the_rare_class():
 
 def test_a_slip_is_doubted_and_an_honest_miss_is_not():
     codes = torch.arange(60) % 3
-    clear, murky = 6 * torch.eye(3)[codes], torch.eye(3)[codes] + torch.randn(60, 3)
+    clear = 6 * torch.eye(3)[codes]
+    murky = torch.eye(3)[codes] + torch.randn(60, 3)
     assert (
         label_error_probability(clear, codes.index_fill(0, torch.tensor(0), 1)) > 0.5
     ).nonzero() == 0

@@ -69,7 +69,8 @@ def test_cells():
 @given(st.integers(0, 99))
 def test_the_rows_errors_average_to_one_minus_f1(seed):
     torch.manual_seed(seed)
-    scores, labels = torch.randn(30, 4), torch.rand(30, 4).round()
+    scores = torch.randn(30, 4)
+    labels = torch.rand(30, 4).round()
     errors = Tags(None, list("abcd"), [0.5] * 4).errors(scores, labels)
     assert errors.mean() == pytest.approx(
         1 - f1_score(labels, scores > 0, average="micro"), abs=1e-5

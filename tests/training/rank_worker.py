@@ -30,7 +30,8 @@ def trained(method, norm, **settings):
 
 
 def gradient_under_ddp():
-    model, rows = fresh_model(), slice(ranks.rank(), None, ranks.count())
+    model = fresh_model()
+    rows = slice(ranks.rank(), None, ranks.count())
     wrapped = torch.nn.parallel.DistributedDataParallel(model) if ranks.count() > 1 else model
     (
         F.cross_entropy(wrapped(X[rows]), truth[rows]) + VATLoss(1.0, entropy=1)(wrapped, X[rows])
@@ -39,9 +40,11 @@ def gradient_under_ddp():
 
 
 def steered_under_ddp():
-    model, rows = fresh_model(), slice(ranks.rank(), None, ranks.count())
+    model = fresh_model()
+    rows = slice(ranks.rank(), None, ranks.count())
     wrapped = torch.nn.parallel.DistributedDataParallel(model) if ranks.count() > 1 else model
-    loss, optimizer = VATLoss(0.5, steer=True), torch.optim.Adam(model.parameters(), 0.1)
+    loss = VATLoss(0.5, steer=True)
+    optimizer = torch.optim.Adam(model.parameters(), 0.1)
     for _ in range(20):
         optimizer.zero_grad()
         (F.cross_entropy(wrapped(X[rows]), truth[rows]) + loss(wrapped, X[rows])).backward()

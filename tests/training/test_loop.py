@@ -91,7 +91,8 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(tmp_path, monkeypatch):
 )
 def test_the_step_compiles_whole_and_agrees_with_the_eager_one(method, settings):
     torch.compiler.reset()
-    eager, compiled = make_trainer(method, **settings), make_trainer(method, **settings)
+    eager = make_trainer(method, **settings)
+    compiled = make_trainer(method, **settings)
     compiled.compile("aot_eager")  # with fullgraph=True, so any break raises
     eager.run(), compiled.run()
     assert_same(eager, compiled, rtol=1e-3, atol=1e-4)
@@ -105,7 +106,8 @@ def test_a_step_that_cannot_be_compiled_runs_as_it_is(fault, monkeypatch, caplog
     def missing(*_):
         raise RuntimeError("Cannot find a working triton installation.")
 
-    eager, fallen_back = make_trainer(), make_trainer(runtime=replace(CPU, compile=True))
+    eager = make_trainer()
+    fallen_back = make_trainer(runtime=replace(CPU, compile=True))
     if fault == "no compiler":
         monkeypatch.setattr(torch, "compile", lambda *_, **__: missing)
     else:
@@ -174,13 +176,15 @@ def test_batches_visit_rows_evenly_and_only_seen_labels(rows, batch, seed):
 @pytest.mark.parametrize("bfloat16", [False, True])
 def test_muon_takes_the_steps_of_torchs_own(shape, bfloat16):
     kernel = torch.randn(shape).contiguous(memory_format=torch.channels_last)
-    start, matrix = kernel.flatten(1).clone(), kernel.flatten(1).clone()
+    start = kernel.flatten(1).clone()
+    matrix = kernel.flatten(1).clone()
     ours = Muon([kernel], bfloat16)
     theirs = torch.optim.Muon(
         [matrix], lr=0.1, weight_decay=0.2, momentum=0.9, ns_steps=3, adjust_lr_fn="match_rms_adamw"
     )
     for gradient in torch.randn(5, *shape):
-        kernel.grad, matrix.grad = gradient.clone(), gradient.flatten(1)
+        kernel.grad = gradient.clone()
+        matrix.grad = gradient.flatten(1)
         ours.step(rate=0.1, weight_decay=0.2)
         theirs.step()
     assert (kernel.flatten(1) - matrix).norm() < 0.03 * (matrix - start).norm()
@@ -188,7 +192,8 @@ def test_muon_takes_the_steps_of_torchs_own(shape, bfloat16):
 
 @pytest.mark.parametrize(("epochs", "warm"), [(0, 0), (3, 3), (100, 6)])
 def test_a_warm_start_leaves_the_method_a_whole_schedule_of_its_own(epochs, warm):
-    trainer, seen = make_trainer("vat", warm_start=epochs), []
+    trainer = make_trainer("vat", warm_start=epochs)
+    seen = []
     trainer.method.register_forward_hook(lambda _, args, __: seen.append(args[1].progress.item()))
     trainer.run()
     assert seen == pytest.approx([step / (8 - warm) for step in range(8 - warm)])
@@ -206,8 +211,9 @@ def test_a_time_budget_counts_the_warm_starts_cheaper_steps(seconds, monkeypatch
 
 
 def test_a_checkpoint_of_another_network_starts_again(tmp_path, caplog):
-    job, old = FitConfig(CPU, 0, checkpoints=Checkpoints(tmp_path, {})), make_trainer()
-    job.finish("stage", job.trainer("stage", old.model, old.data, old.recipe))
-    assert job.trainer("stage", old.model, old.data, old.recipe).done == 8
-    assert job.trainer("stage", nn.Sequential(old.model), old.data, old.recipe).done == 0
+    stage = FitConfig(CPU, 0, checkpoints=Checkpoints(tmp_path, {})).stage("stage")
+    old = make_trainer()
+    stage.finish(stage.trainer(old.model, old.data, old.recipe))
+    assert stage.trainer(old.model, old.data, old.recipe).done == 8
+    assert stage.trainer(nn.Sequential(old.model), old.data, old.recipe).done == 0
     assert "of another network" in caplog.text

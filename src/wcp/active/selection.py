@@ -73,7 +73,7 @@ def _rows_to_encode(
     """List the first `count` blank rows of the order, then other candidates, then labeled rows."""
     limit = max(_MAX_CANDIDATES, count)
     # A fit has encoded the start of the order. Within that, the candidates may be any.
-    already_encoded = modality.most_unlabeled or len(blank)
+    already_encoded = modality.max_unlabeled_rows or len(blank)
     unlabeled = hash_order.draw_distinct(blank)[: max(already_encoded, count)]
     first, others = np.split(unlabeled, [count])
     shuffled = others[torch.randperm(len(others)).numpy()]

@@ -15,7 +15,7 @@ from wcp.data.examples import name_key
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.labels import Origin
 from wcp.storage.files import replacing
-from wcp.storage.run_files import ANSWERS, DESCRIPTION, LABELS, current, is_ours, require_ours
+from wcp.storage.run_files import ANSWERS, DESCRIPTION, LABELS, is_ours, path_to_read, require_ours
 
 # The application ID spells "wcp1", by which `is_ours` knows the file.
 _SCHEMA = """
@@ -102,14 +102,14 @@ class LabelStore:
     def _entries_of_finished_run(self) -> Entries:
         """Read the annotations that a run was trained with, for a folder that has no store yet."""
         folder = self._folder
-        if not is_ours(folder / DESCRIPTION) or not current(folder, ANSWERS).exists():
+        if not is_ours(folder / DESCRIPTION) or not path_to_read(folder, ANSWERS).exists():
             return {}
         try:
-            run = json.loads(current(folder, DESCRIPTION).read_bytes())
+            run = json.loads(path_to_read(folder, DESCRIPTION).read_bytes())
             column = run["target"] if run["format"] == 1 else run["target"]["column"]
             if name_key(column or "label") != self._target or not run.get("answers", True):
                 return {}
-            labels = json.loads(current(folder, ANSWERS).read_bytes())
+            labels = json.loads(path_to_read(folder, ANSWERS).read_bytes())
         except (OSError, ValueError, LookupError) as error:
             raise InputError(f"The run in {folder} is damaged: {error}.") from error
         return {key: Entry(format_cell(label), Origin.SUGGESTED) for key, label in labels.items()}

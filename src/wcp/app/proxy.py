@@ -153,7 +153,7 @@ class ProxyModel:
         descriptions = target.descriptions
         if LearnerName.NAMES not in target.ensemble.learners or not descriptions:
             return None
-        names = self._modality.naming(descriptions, self._device)
+        names = self._modality.name_embeddings(descriptions, self._device)
         return names if names is not None and names_fit(names, self._inputs, codes) else None
 
 

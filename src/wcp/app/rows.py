@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wcp.data.images.decoding import Decoding, is_image, open_image
-from wcp.data.parsing.cells import TEXT, as_text, format_cell, present, sample
+from wcp.data.parsing.cells import TEXT, as_text, clean_text, format_cell, sample
 from wcp.data.parsing.numbers import plain_numbers
 
 _MAX_COLUMNS = 100
@@ -77,7 +77,7 @@ def _cell_text(cell: Any) -> str:
 
 def _describe_typical(cells: pd.Series) -> str:
     """Give the middle half of a column of numbers, or else its commonest value."""
-    texts = present(cells).dropna()
+    texts = clean_text(cells).dropna()
     numbers = plain_numbers(texts)
     if numbers is not None and len(numbers):
         low, high = np.quantile(numbers, [0.25, 0.75])

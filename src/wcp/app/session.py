@@ -207,7 +207,7 @@ class Session:
 
     def resample(self, size: int) -> None:
         """Give the proxy model so many unanswered rows, and the labeled ones."""
-        size = min(size, MAX_SAMPLE_SIZE, self._modality.most_unlabeled or size)
+        size = min(size, MAX_SAMPLE_SIZE, self._modality.max_unlabeled_rows or size)
         unanswered = self.order[~np.isin(self.order, list(self.annotations.entries))][:size]
         labeled = np.setdiff1d(list(self.annotations.training_labels()), unanswered).astype(int)
         rows = np.concatenate([unanswered, labeled[:MAX_SAMPLE_SIZE]])
@@ -250,7 +250,9 @@ class Session:
         self.training.run()
         model = load(self.training.options.out)
         rows = self.proxy.rows
-        predictions, novelty = model.run_.assessed(take(self.annotations.X, rows), self._device)
+        predictions, novelty = model.run_.assess_examples(
+            take(self.annotations.X, rows), self._device
+        )
         return Refit(
             model=model, labels=labels, rows=rows, predictions=predictions, novel=novelty >= NOVEL
         )

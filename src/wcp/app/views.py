@@ -25,7 +25,7 @@ def describe_state(session: Session) -> dict[str, Any]:
         "problem": session.problem,
         "training": session.fitting.locked(),
         "precision": session.precision,
-        "verdict": f"{refit.evidence.stated()} {refit.evidence.advice()}" if refit else "",
+        "verdict": f"{refit.evidence.describe_error()} {refit.evidence.advice()}" if refit else "",
         "acceptance": _describe_acceptance(session),
         "history": [point._asdict() for point in session.history],
     }
@@ -45,7 +45,7 @@ def _describe_acceptance(session: Session) -> str:
             return (
                 f"{share:.0%} of the rest can be accepted, at least {aim} of them right, {basis}."
             )
-        margin = refit.evidence.spelled(certificate.threshold)
+        margin = refit.evidence.format_error(certificate.threshold)
         return f"At least {aim} of the predictions are within {margin}, {basis}."
 
     shortfall = certificate.shortfall(session.precision) if certificate.rows else ""

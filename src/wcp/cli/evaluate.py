@@ -41,7 +41,7 @@ def evaluate(
     if as_json:
         print_line(json.dumps(metrics))
     else:
-        _print_metrics(metrics, format_error=estimator.evidence_.spelled)
+        _print_metrics(metrics, format_error=estimator.evidence_.format_error)
 
 
 def _print_metrics(metrics: dict[str, Any], format_error: Callable[..., str]) -> None:

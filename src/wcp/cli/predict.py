@@ -66,7 +66,7 @@ def predict(
     if result is None:
         return
     if precision is not None:
-        _print_promise(result, precision, format_error=estimator.evidence_.spelled)
+        _print_promise(result, precision, format_error=estimator.evidence_.format_error)
     _print_outputs(result, options)
 
 

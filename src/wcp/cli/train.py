@@ -101,6 +101,6 @@ def _print_result(result: workflow.TrainResult, out: Path, seconds: float) -> No
     if advice := evidence.advice():
         print_line(advice if evidence.labels_pay else f"{advice} `wcp audit` checks the result.")
     if result.test_metrics:
-        error = evidence.spelled(result.test_metrics["error"], decimals=2)
+        error = evidence.format_error(result.test_metrics["error"], decimals=2)
         print_line(f"Test error: {error} on {result.test_metrics['rows']:,} rows.")
     print_line(f"Trained {result.steps:,} steps in {seconds:.0f} s. See {out / REPORT}.")

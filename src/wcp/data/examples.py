@@ -118,7 +118,7 @@ def _checked_array(X: Any) -> np.ndarray:
     return array
 
 
-def stacked(first: Examples, second: Examples) -> Examples:
+def concat_rows(first: Examples, second: Examples) -> Examples:
     """Join the rows of both, under the columns of the first."""
     have_names = isinstance(first, pd.DataFrame) and isinstance(second, pd.DataFrame)
     if not have_names and first.shape[1:] != second.shape[1:]:
@@ -130,7 +130,7 @@ def stacked(first: Examples, second: Examples) -> Examples:
         return np.concatenate([first, np.asarray(second)])
     if isinstance(second, np.ndarray):
         second = pd.DataFrame(second, columns=first.columns)
-    return pd.concat([first, aligned(second, first.columns)], ignore_index=True)
+    return pd.concat([first, select_columns(second, first.columns)], ignore_index=True)
 
 
 def take(examples: Examples, rows: np.ndarray) -> Examples:
@@ -201,7 +201,7 @@ def find_columns(wanted: Iterable[Any], names: Iterable[Any], role: str = "colum
     return columns
 
 
-def aligned(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
+def select_columns(table: pd.DataFrame, names: Iterable[Any]) -> pd.DataFrame:
     """Select the columns of `table` that go by `names`, in that order and spelling."""
     names = list(names)
     return table[find_columns(names, table.columns)].set_axis(names, axis=1)

@@ -45,7 +45,7 @@ GIVEN = "given_"
 _CHECK_PARTS = r"^(?P<key>r[0-9a-f-]+)_(?P<prediction>[0-9a-f]{4})(?P<label>[0-9a-f]{4})$"
 
 
-def respellings(names: Collection[str]) -> dict[str, str]:
+def header_renames(names: Collection[str]) -> dict[str, str]:
     """Map column names back to wcp's own, if its file's header got another case or spacing."""
     absent = {name_key(name): name for name in (*RESERVED, *RESULTS) if name not in names}
     renames = {name: absent[name_key(name)] for name in names if name_key(name) in absent}
@@ -100,7 +100,7 @@ def users_columns(table: pd.DataFrame, own: list[str]) -> pd.DataFrame:
     return table.drop(columns=own).rename(columns={GIVEN + name: name for name in own})
 
 
-def seals(labels: pd.Series) -> pd.Series:
+def label_checksums(labels: pd.Series) -> pd.Series:
     """Give each label a checksum that an edit changes, and a re-save by a spreadsheet does not."""
     indices, values = pd.factorize(labels.to_numpy(object))
     # The last entry is for missing labels, whose index is -1.
@@ -117,7 +117,7 @@ def _checksum(label: Any) -> str:
 
 def checks(keys: pd.Series, predictions: pd.Series, labels: pd.Series) -> pd.Series:
     """Make the cells of the `CHECK` column."""
-    return keys.astype(object) + "_" + seals(predictions) + seals(labels)
+    return keys.astype(object) + "_" + label_checksums(predictions) + label_checksums(labels)
 
 
 def read_checks(column: pd.Series) -> pd.DataFrame:

@@ -41,7 +41,7 @@ def _holds_images(column: pd.Series) -> bool:
     return is_image(first) and not isinstance(first, str)
 
 
-def lacks_its_images(table: pd.DataFrame) -> bool:
+def has_image_placeholders(table: pd.DataFrame) -> bool:
     """Tell whether `without_image_bytes` has left only row numbers in some column."""
     heads = (as_text(cells).fillna("") for _, cells in table.iloc[:20, :200].items())
     return any(head.str.fullmatch(r"row \d+").all() for head in heads)

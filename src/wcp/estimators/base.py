@@ -18,7 +18,7 @@ from wcp.active.selection import suggestions
 from wcp.common import InputError, limits, log, progress_bar
 from wcp.common.options import AUDITED, CHECKPOINT_EVERY, SUGGESTIONS, seconds_in
 from wcp.common.plugins import look_up
-from wcp.data.examples import Examples, as_examples, stacked, take
+from wcp.data.examples import Examples, as_examples, concat_rows, take
 from wcp.data.parsing.labels import as_labels, as_weights, is_unlabeled
 from wcp.ensemble import HashOrder
 from wcp.learners import as_learners
@@ -166,7 +166,7 @@ class Estimator(BaseEstimator):
         examples = as_examples(X)
         labels = self._training_labels(y, sample_weight, rows=len(examples))
         if X_unlabeled is not None:
-            examples = stacked(examples, as_examples(X_unlabeled))
+            examples = concat_rows(examples, as_examples(X_unlabeled))
             labels = labels.padded_to(len(examples))
         checkpoints = None
         if self.checkpoints is not None:
@@ -264,7 +264,7 @@ class Estimator(BaseEstimator):
         if self.run_.novelty is None:
             raise InputError("A run of release 0.1.0 cannot tell what is novel. Train it again.")
         with progress_bar(self.verbose):
-            return self.run_.assessed(as_examples(X), self._torch_device()).novelty
+            return self.run_.assess_examples(as_examples(X), self._torch_device()).novelty
 
     def audit(self, X: Any, y: Any = None, count: int = AUDITED) -> np.ndarray:
         """Draw unlabeled rows at random, to be labeled for `certify`.

@@ -5,7 +5,7 @@ import warnings
 import torch
 from torch import Tensor
 
-from wcp.perturb.spaces import highest
+from wcp.perturb.spaces import top_indices
 
 # So many rows are compared with all the others at once, which bounds the memory.
 _BLOCK_ROWS = 128
@@ -42,7 +42,7 @@ def nearest_neighbours(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
         # The nearest y to x has the highest x·y − |y|²/2.
         closeness = torch.addmm(half_norms, block, transposed, beta=-1, out=workspace[: len(block)])
         closeness.diagonal(start).fill_(-torch.inf)  # A row is not its own neighbour.
-        indices[start : start + len(block)] = highest(closeness, count)
+        indices[start : start + len(block)] = top_indices(closeness, count)
     distances = [(rows - rows[column]).square().sum(dim=1) for column in indices.T]
     return indices, torch.stack(distances, dim=1)
 

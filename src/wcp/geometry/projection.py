@@ -9,9 +9,9 @@ from wcp.geometry.neighbours import nearest_neighbours
 from wcp.nn.fitted import Fitted
 
 # Data with fewer columns than this keeps them all. Wider data keeps at least so many components.
-NARROW = 64
+FEWEST_COMPONENTS = 64
 # This is the most principal components that are kept.
-WIDEST = 256
+MOST_COMPONENTS = 256
 
 _VARIANCE_KEPT = 0.9
 _MOST_ROWS = 10_000
@@ -57,17 +57,23 @@ class Projection(Fitted):
         sample = rows[torch.randperm(len(rows))[: min(_MOST_ROWS, most_rows)]]
         centre = sample.mean(dim=0)
         sample = (sample - centre) * scales
-        matrix = _principal_components(sample) if features >= NARROW else local_whitening(sample)
+        matrix = (
+            _principal_components(sample)
+            if features >= FEWEST_COMPONENTS
+            else local_whitening(sample)
+        )
         root_mean_square = (sample @ matrix).square().mean().sqrt()
         divisor = torch.where(root_mean_square > 0, root_mean_square, 1)
         return cls(centre=centre, matrix=scales[:, None] * matrix / divisor)
 
 
 def _principal_components(sample: Tensor) -> Tensor:
-    _, singular_values, directions = torch.svd_lowrank(sample, q=min(WIDEST, *sample.shape))
+    _, singular_values, directions = torch.svd_lowrank(
+        sample, q=min(MOST_COMPONENTS, *sample.shape)
+    )
     explained = singular_values.square().cumsum(dim=0) / sample.square().sum()
     needed = int((explained < _VARIANCE_KEPT).sum())
-    return directions[:, : max(NARROW, needed)]
+    return directions[:, : max(FEWEST_COMPONENTS, needed)]
 
 
 def local_whitening(sample: Tensor) -> Tensor:
@@ -77,7 +83,7 @@ def local_whitening(sample: Tensor) -> Tensor:
     often noise, so the covariance is shrunk towards the identity until the effect fades to none.
     """
     columns = sample.shape[1]
-    shrinkage = max(_LEAST_SHRINKAGE, (columns / NARROW) ** 2)
+    shrinkage = max(_LEAST_SHRINKAGE, (columns / FEWEST_COMPONENTS) ** 2)
     matrix = torch.eye(columns)
     for _ in range(_WHITENING_ROUNDS):
         neighbours, _ = nearest_neighbours(sample @ matrix, _WHITENING_NEIGHBOURS)

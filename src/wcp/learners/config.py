@@ -6,17 +6,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from torch import nn
-
 from wcp.ensemble import Learner
 from wcp.learners.scikit_learn import as_learners
 from wcp.learners.stage import BASELINE_STAGE, MAIN_STAGE, Stage
 from wcp.nn import OwnModel
 from wcp.perturb.losses import PLAIN_SIZES
 from wcp.targets import Target
-from wcp.training.batches import TrainingSet
 from wcp.training.checkpoints import Checkpoints
-from wcp.training.loop import Trainer
 from wcp.training.recipe import Recipe
 from wcp.training.runtime import Runtime
 
@@ -93,11 +89,3 @@ class FitConfig:
             checkpoints=self.checkpoints,
             notes={"folds": self.folds, "on_gpu": self.sized_for_gpu, "method": self.method},
         )
-
-    def trainer(self, stage: str, model: nn.Module, data: TrainingSet, recipe: Recipe) -> Trainer:
-        """Call `Stage.trainer` for the stage of this name."""
-        return self.stage(stage).trainer(model, data, recipe)
-
-    def finish(self, stage: str, trainer: Trainer) -> nn.Module:
-        """Call `Stage.finish` for the stage of this name."""
-        return self.stage(stage).finish(trainer)

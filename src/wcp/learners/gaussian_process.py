@@ -39,7 +39,7 @@ class GaussianProcess(Fitted):
 
     def forward(self, rows: Tensor) -> Tensor:
         points = (rows[:, : len(self.centre)] - self.centre) @ self.matrix
-        return _kernel(points, self.landmarks, self.form) @ self.weight + self.bias
+        return matern_kernel(points, self.landmarks, self.form) @ self.weight + self.bias
 
 
 class _Hyperparameters(NamedTuple):
@@ -71,7 +71,7 @@ class GaussianProcessLearner(Learner):
         else:
             chosen = _untuned(width=points.shape[1])
         landmarks = points * chosen.inverse_length_scales
-        gram = _kernel(landmarks, landmarks, chosen.form)
+        gram = matern_kernel(landmarks, landmarks, chosen.form)
         solution = RidgeSolution(gram, centred, penalty=chosen.noise, weights=weights)
         model = GaussianProcess(
             centre=projection.centre,
@@ -84,7 +84,7 @@ class GaussianProcessLearner(Learner):
         return model.float()
 
 
-def _kernel(points: Tensor, others: Tensor, form: Tensor) -> Tensor:
+def matern_kernel(points: Tensor, others: Tensor, form: Tensor) -> Tensor:
     """Add a linear kernel to Matérn's, which is of order ½ if `form[1]` is 0 and else of 1½."""
     products = points @ others.T
     squares = points.square().sum(dim=1, keepdim=True) + others.square().sum(dim=1) - 2 * products
@@ -129,6 +129,6 @@ def _tuned(points: Tensor, targets: Tensor, steps: int) -> _Hyperparameters:
 def _marginal_nll(points: Tensor, targets: Tensor, chosen: _Hyperparameters) -> Tensor:
     """Give the negative logarithm of the marginal likelihood, up to a constant."""
     scaled = points * chosen.inverse_length_scales
-    covariance = _kernel(scaled, scaled, chosen.form) + chosen.noise * torch.eye(len(points))
+    covariance = matern_kernel(scaled, scaled, chosen.form) + chosen.noise * torch.eye(len(points))
     root = torch.linalg.cholesky(covariance)
     return (targets * torch.cholesky_solve(targets, root)).sum() / 2 + root.diagonal().log().sum()

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from wcp.ensemble import Pool
 from wcp.geometry import Projection
-from wcp.geometry.projection import NARROW, WIDEST, local_whitening
+from wcp.geometry.projection import FEWEST_COMPONENTS, MOST_COMPONENTS, local_whitening
 from wcp.learners.forest import ForestLearner
 from wcp.learners.linear import feature_scales
 
@@ -39,14 +39,14 @@ class Metric:
         self._sample = sample - self._centre
         self._scales = feature_scales(self._sample, _FLAG_SCALE)
         self._whitening = None
-        if forest.width < NARROW and pool.target.ensemble.whitens_locally:
+        if forest.width < FEWEST_COMPONENTS and pool.target.ensemble.whitens_locally:
             self._whitening = _partial_whitening(self._sample / self._scales)
 
     def projection(self, pool: Pool, visible: Tensor) -> Projection:
         """Learn it from the `visible` rows. Of wide data it keeps the features that matter most."""
         importances = self._forest.importances(pool, visible)
         weights = (importances + _IMPORTANCE_FLOOR / len(importances)).sqrt()
-        kept = weights.topk(min(WIDEST, len(weights))).indices.sort().values
+        kept = weights.topk(min(MOST_COMPONENTS, len(weights))).indices.sort().values
         axes = F.one_hot(kept, len(weights)).T if self._whitening is None else self._whitening
         matrix = axes / self._scales[:, None] * weights[kept]
         spread = (self._sample @ matrix).square().mean().sqrt()

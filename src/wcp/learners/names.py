@@ -50,13 +50,13 @@ class NamesLearner(Learner):
     """Like `GraphLearner`, score only the graph's nodes, and offer them as pseudo-labels."""
 
     name = LearnerName.NAMES
-    named: NameEmbeddings
+    name_embeddings: NameEmbeddings
     space: Space
     unlabeled_nodes: int
 
     def fit_folds(self, pool: Pool) -> Fit:
         nodes = torch.cat([pool.labeled, pool.unlabeled[: self.unlabeled_nodes]])
-        rows, names = _directions(self.named, pool.inputs[nodes])
+        rows, names = _directions(self.name_embeddings, pool.inputs[nodes])
         graph = self.space.walk(nodes)
         by_fold: list[Tensor] = []
         for visible, validation in pool.folds:
@@ -70,12 +70,12 @@ class NamesLearner(Learner):
         return transductive_fit(nodes, torch.stack(by_fold), pool)
 
 
-def names_fit(named: NameEmbeddings, inputs: Tensor, codes: Tensor) -> bool:
+def names_fit(name_embeddings: NameEmbeddings, inputs: Tensor, codes: Tensor) -> bool:
     """Tell whether the names can be trusted, which they can unless the labels contradict them."""
     known = codes != UNLABELED
     if not known.any():
         return True
-    rows, names = _directions(named, inputs)
+    rows, names = _directions(name_embeddings, inputs)
     similarities = rows[known] @ names.T
     similarities = similarities - similarities.mean(dim=1, keepdim=True)
     to_own_name = similarities.gather(1, codes[known, None]).mean()
@@ -84,7 +84,7 @@ def names_fit(named: NameEmbeddings, inputs: Tensor, codes: Tensor) -> bool:
 
 
 def seed_labels(
-    named: NameEmbeddings, inputs: Tensor, codes: Tensor, target: Target
+    name_embeddings: NameEmbeddings, inputs: Tensor, codes: Tensor, target: Target
 ) -> tuple[Tensor, Tensor]:
     """Pick the surest unlabeled rows of each class that has no label. Give them and their codes."""
     order = torch.randperm(len(codes))
@@ -92,7 +92,7 @@ def seed_labels(
     candidates = order[~is_labeled][:_MOST_SEED_CANDIDATES]
     nodes = torch.cat([order[is_labeled], candidates])
     labels = codes[nodes]
-    rows, names = _directions(named, inputs[nodes])
+    rows, names = _directions(name_embeddings, inputs[nodes])
     graph = random_walk(Projection.fit(rows)(rows))
     # The similarity to the name decides among the many rows that are all but certain.
     merit = _class_probabilities(rows, names, graph, labels) + rows @ names.T
@@ -110,9 +110,9 @@ def seed_labels(
     return nodes[picks], torch.tensor(seed_codes)
 
 
-def _directions(named: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
+def _directions(name_embeddings: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """Give unit vectors for the rows and for the names, each from the centre of their own kind."""
-    parts = [part for part in named if part is not None]
+    parts = [part for part in name_embeddings if part is not None]
     rows = _joined([inputs[:, part.block] for part in parts])
     names = _joined([part.vectors for part in parts])
     return rows, names

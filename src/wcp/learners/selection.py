@@ -8,7 +8,7 @@ import torch
 from wcp.common import InputError
 from wcp.ensemble import NETWORK, SUPERVISED_BASELINE, EnsembleSpec, Learner, Pool
 from wcp.geometry import Projection
-from wcp.geometry.projection import NARROW, WIDEST
+from wcp.geometry.projection import FEWEST_COMPONENTS, MOST_COMPONENTS
 from wcp.learners import LEARNERS
 from wcp.learners.boosting import BoostingLearner
 from wcp.learners.committee import CommitteeLearner
@@ -43,12 +43,12 @@ _CHAR_NGRAM_WEIGHT = 0.4
 
 
 def choose_ensemble(
-    pool: Pool, modality: Modality, config: FitConfig, named: NameEmbeddings | None = None
+    pool: Pool, modality: Modality, config: FitConfig, name_embeddings: NameEmbeddings | None = None
 ) -> EnsembleSpec:
     """Choose the learners that suit the data and the target, and add the user's own."""
     plan = plan_network(pool, modality, config)
     if plan is None:
-        spec = _committee_ensemble(pool, modality, config, named)
+        spec = _committee_ensemble(pool, modality, config, name_embeddings)
     else:
         spec = _single_network_ensemble(plan, config)
 
@@ -75,19 +75,24 @@ def _single_network_ensemble(plan: NetworkPlan, config: FitConfig) -> EnsembleSp
 
 
 def _committee_ensemble(
-    pool: Pool, modality: Modality, config: FitConfig, named: NameEmbeddings | None
+    pool: Pool, modality: Modality, config: FitConfig, name_embeddings: NameEmbeddings | None
 ) -> EnsembleSpec:
     """Choose a committee and the base learners for rows that are vectors."""
     target = pool.target
     labels = len(pool.labeled)
     blocks = modality.blocks(pool.inputs.shape[1])
     # With few columns, the trees can tell from a few labels which of them matter.
-    is_narrow = blocks.plain.stop == blocks.dense.stop <= WIDEST and modality.quantities < NARROW
+    is_narrow = (
+        blocks.plain.stop == blocks.dense.stop <= MOST_COMPONENTS
+        and modality.quantities < FEWEST_COMPONENTS
+    )
     default_recipe, hidden = defaults.committee(len(pool.inputs), is_narrow, len(target.names))
     recipe = config.recipe(default_recipe, target)
     steps = recipe.schedule.steps
 
-    learners, space = _supervised_learners(pool, blocks, named, steps=steps, is_narrow=is_narrow)
+    learners, space = _supervised_learners(
+        pool, blocks, name_embeddings, steps=steps, is_narrow=is_narrow
+    )
     network = CommitteeLearner(config, recipe, space, hidden)
     # The baseline only tells whether the pool helped, which a pool smaller than the labels cannot.
     if config.safeguard and recipe.method != "supervised" and len(pool.unlabeled) >= labels:
@@ -98,7 +103,9 @@ def _committee_ensemble(
     nodes = min(node_limit(len(target.names), graphs), most_rows)
     # Where over half of the nodes would have labels, the network needs no pseudo-labels.
     if 2 * labels <= nodes and len(pool.unlabeled) and config.method != "supervised":
-        transductive = _transductive_learners(pool, space, named, unlabeled_nodes=nodes - labels)
+        transductive = _transductive_learners(
+            pool, space, name_embeddings, unlabeled_nodes=nodes - labels
+        )
         learners |= transductive
         if transductive:  # They can only score their own nodes.
             most_rows = nodes - labels
@@ -114,7 +121,12 @@ def _committee_ensemble(
 
 
 def _supervised_learners(
-    pool: Pool, blocks: FeatureBlocks, named: NameEmbeddings | None, *, steps: int, is_narrow: bool
+    pool: Pool,
+    blocks: FeatureBlocks,
+    name_embeddings: NameEmbeddings | None,
+    *,
+    steps: int,
+    is_narrow: bool,
 ) -> tuple[dict[str, Learner], Space]:
     """Choose those that learn from the labels alone, and the space that the others work in."""
     target = pool.target
@@ -143,21 +155,21 @@ def _supervised_learners(
         scales[blocks.char_ngrams] = _CHAR_NGRAM_WEIGHT
         space = Space.of(pool, Projection.fit(pool.inputs, most_rows, scales))
         candidates[LearnerName.KERNEL_RIDGE] = KernelRidgeLearner(space.projection)
-    candidates[LearnerName.TAGGING] = TaggingLearner(named)
+    candidates[LearnerName.TAGGING] = TaggingLearner(name_embeddings)
     if width_of(blocks.char_ngrams):
         candidates[LearnerName.CHAR_NGRAMS] = CharNgramLearner(start=blocks.char_ngrams.start)
     return _allowed_by(target, candidates), space
 
 
 def _transductive_learners(
-    pool: Pool, space: Space, named: NameEmbeddings | None, unlabeled_nodes: int
+    pool: Pool, space: Space, name_embeddings: NameEmbeddings | None, unlabeled_nodes: int
 ) -> dict[str, Learner]:
     """Choose those that work on the neighbour graph, and give the network its pseudo-labels."""
     candidates: dict[LearnerName, Learner] = {}
-    if named is not None and LearnerName.NAMES in pool.target.ensemble.learners:
+    if name_embeddings is not None and LearnerName.NAMES in pool.target.ensemble.learners:
         rows = torch.cat([pool.labeled, pool.unlabeled[:_SAMPLE_SIZE]])
-        if names_fit(named, pool.inputs[rows], pool.labels[rows]):
-            candidates[LearnerName.NAMES] = NamesLearner(named, space, unlabeled_nodes)
+        if names_fit(name_embeddings, pool.inputs[rows], pool.labels[rows]):
+            candidates[LearnerName.NAMES] = NamesLearner(name_embeddings, space, unlabeled_nodes)
     candidates[LearnerName.GRAPH] = GraphLearner(space, unlabeled_nodes)
     return _allowed_by(pool.target, candidates)
 

@@ -37,15 +37,15 @@ class TaggingLearner(Learner):
 
     name = LearnerName.TAGGING
     model = Linear
-    named: NameEmbeddings | None
+    name_embeddings: NameEmbeddings | None
 
     def fit(self, pool: Pool, visible: Tensor) -> Linear:
         rows, labels, weights = pool.examples(visible, MOST_RIDGE_ROWS)
         ridge, solution = fit_ridge(rows, labels, weights)
         similarities = []
-        if self.named is not None:
+        if self.name_embeddings is not None:
             sampled = torch.cat([pool.labeled, pool.unlabeled])[:_SAMPLE_SIZE]
-            similarities = _name_similarities(self.named, pool.inputs[sampled])
+            similarities = _name_similarities(self.name_embeddings, pool.inputs[sampled])
 
         # On its own training rows the ridge regression would seem far better than it is.
         left_out = labels - solution.leave_one_out_residuals().float()
@@ -62,11 +62,11 @@ class TaggingLearner(Learner):
         return Linear(centre=ridge.centre, weight=weight, bias=bias)
 
 
-def seed_labels(named: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
+def seed_labels(name_embeddings: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
     """Pick the rows that are most like each tag's name. Give them and their codes."""
     rows = torch.randperm(len(inputs))[:_MOST_SEED_CANDIDATES]
     sample = inputs[rows]
-    parts = [similarity(sample) for similarity in _name_similarities(named, sample)]
+    parts = [similarity(sample) for similarity in _name_similarities(name_embeddings, sample)]
     # Photos have no character n-grams, and their meaning then takes both weights.
     similarities = 1.5 * parts[0] + 0.5 * parts[-1]
     seeds_per_tag = max(1, min(_MOST_SEEDS_PER_TAG, len(rows) // 10))
@@ -76,14 +76,14 @@ def seed_labels(named: NameEmbeddings, inputs: Tensor) -> tuple[Tensor, Tensor]:
     return rows[seeds], tags[seeds]
 
 
-def _name_similarities(named: NameEmbeddings, sample: Tensor) -> list[Linear]:
+def _name_similarities(name_embeddings: NameEmbeddings, sample: Tensor) -> list[Linear]:
     """Make the model of a row's similarity to each name by meaning, and then any by letters."""
-    meaning = named.meaning.vectors
+    meaning = name_embeddings.meaning.vectors
     if len(meaning) > 2:  # Centred, two names would only be each other's opposite.
         meaning = meaning - meaning.mean(dim=0)
-    parts = [named.meaning._replace(vectors=F.normalize(meaning, dim=1))]
-    if named.char_ngrams is not None:
-        parts.append(named.char_ngrams)
+    parts = [name_embeddings.meaning._replace(vectors=F.normalize(meaning, dim=1))]
+    if name_embeddings.char_ngrams is not None:
+        parts.append(name_embeddings.char_ngrams)
     return [_similarity(part, sample) for part in parts]
 
 

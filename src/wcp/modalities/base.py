@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from wcp.common import InputError, log
-from wcp.data.examples import LONE_COLUMN, Examples, aligned, as_table, is_named
+from wcp.data.examples import LONE_COLUMN, Examples, as_table, is_named, select_columns
 from wcp.modalities import defaults
 from wcp.modalities.augment import noisy_rows
 from wcp.modalities.blocks import FeatureBlocks, NameEmbeddings
@@ -112,7 +112,7 @@ class Modality:
         if table.shape[1] == len(used) == 1 and LONE_COLUMN in (table.columns[0], used[0]):
             return table.set_axis(used, axis=1)
         if self.named and given and isinstance(given[0], str):
-            return aligned(table, used)
+            return select_columns(table, used)
         if table.shape[1] != len(self.names):
             raise InputError(
                 f"X has {table.shape[1]} features, "
@@ -165,14 +165,16 @@ class Modality:
         return defaults.scaled(defaults.OWN_MODEL, rows)
 
     @property
-    def most_unlabeled(self) -> int | None:
+    def max_unlabeled_rows(self) -> int | None:
         """How many unlabeled rows a fit reads, or None for all."""
         encoders = [column.encoder for column in self.columns if column.encoder]
         return min((defaults.MOST_ENCODED[encoder.kind] for encoder in encoders), default=None)
 
     # What the inputs mean
 
-    def naming(self, descriptions: list[str], device: torch.device) -> NameEmbeddings | None:
+    def name_embeddings(
+        self, descriptions: list[str], device: torch.device
+    ) -> NameEmbeddings | None:
         """Encode the outputs' `descriptions` as its rows are, if the two can be compared."""
         return None
 

@@ -201,7 +201,9 @@ class Features(Modality):
             indices[joint_name] += range(self._plain_width, width)
         return dict(sorted(indices.items()))
 
-    def naming(self, descriptions: list[str], device: torch.device) -> NameEmbeddings | None:
+    def name_embeddings(
+        self, descriptions: list[str], device: torch.device
+    ) -> NameEmbeddings | None:
         names = embed_names(descriptions, self._embedded[0], device) if self._embedded else None
         if names is None:
             return None
@@ -246,7 +248,7 @@ def _encoder_port(column: EmbeddedColumn, suffix: str) -> Port:
     encoder = load_encoder(column.encoder_name)
     port = Port.from_description(column.describe_port(encoder))
     char_ngrams = load_char_ngrams(column.encoder_name) if column.has_char_ngrams else None
-    return port._replace(name=port.name + suffix, stage=encoder, spelling=char_ngrams)
+    return port._replace(name=port.name + suffix, stage=encoder, char_ngrams=char_ngrams)
 
 
 def _select(table: pd.DataFrame, rows: slice, names: list[str]) -> pd.DataFrame:

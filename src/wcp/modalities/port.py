@@ -32,7 +32,7 @@ class Port(NamedTuple):
     facts: dict[str, Any]
     stage: nn.Module = nn.Identity()
     tokenizer: str | None = None
-    spelling: nn.Module | None = None
+    char_ngrams: nn.Module | None = None
 
     @classmethod
     def from_description(cls, description: PortDescription) -> Self:

@@ -3,4 +3,4 @@
 from wcp.nn.committee import Committee, Vote
 from wcp.nn.fitted import Fitted, copy_on
 from wcp.nn.network import Network
-from wcp.nn.own_model import OwnModel, build_network, build_own_network
+from wcp.nn.own_model import OwnModel, build_own_network

@@ -1,7 +1,7 @@
 """The user's own network, built and checked."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -27,11 +27,6 @@ def build_own_network(own: OwnModel, shape: tuple[int, ...], classes: int) -> nn
         raise InputError(f"Your model must return a tensor of {classes} logits per example.")
     model.register_forward_pre_hook(_make_contiguous)
     return model
-
-
-def build_network(design: Mapping[str, Any], own: OwnModel) -> nn.Module:
-    """Call `build_own_network` with the "shape" and the "classes" of `design`."""
-    return build_own_network(own, tuple(design["shape"]), design["classes"])
 
 
 def _make_contiguous(module: nn.Module, inputs: tuple[Tensor]) -> Tensor:

@@ -12,7 +12,7 @@ from wcp.common import InputError
 
 # Squares of a shorter vector's entries underflow, so its norm cannot be trusted.
 _MIN_NORM = 1e-15
-# With smaller groups, `highest` would save less than its extra steps cost.
+# With smaller groups, `top_indices` would save less than its extra steps cost.
 _MIN_GROUP_SIZE = 3
 
 
@@ -166,7 +166,7 @@ def keep_mask(scores: Tensor, ratio: float, budget: Tensor | None = None) -> Ten
     With a `budget`, the zeros end where the sum of their scores would exceed it.
     """
     flat = scores.flatten()
-    dropped = highest(flat, dropped_count(ratio, len(flat)))
+    dropped = top_indices(flat, dropped_count(ratio, len(flat)))
     keep = torch.ones_like(flat)
     if budget is None:
         return keep.index_fill_(0, dropped, value=0).view(scores.shape)
@@ -175,7 +175,7 @@ def keep_mask(scores: Tensor, ratio: float, budget: Tensor | None = None) -> Ten
     return keep.index_copy_(0, dropped[order], over_budget.to(keep.dtype)).view(scores.shape)
 
 
-def highest(scores: Tensor, count: int) -> Tensor:
+def top_indices(scores: Tensor, count: int) -> Tensor:
     """Find the indices of the `count` highest scores along the last axis, in no order.
 
     They lie in the `count` groups with the highest maxima, and a maximum is far cheaper to find

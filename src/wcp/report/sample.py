@@ -71,7 +71,7 @@ def summarise_sample(
         rows = _sample_rows(run, examples, target.is_labeled(codes))
         inputs, readable = run.modality.encode(take(examples, rows), runtime.device)
         rows = rows[readable]
-        predictions, novelty = run.assess(inputs, runtime.device, novelty=True)
+        predictions, novelty = run.assess_inputs(inputs, runtime.device, novelty=True)
 
         # From here on, indices are into `rows`. If all are labeled, all stand in for the pool.
         is_labeled = target.is_labeled(codes[rows])

@@ -16,7 +16,7 @@ from wcp.perturb import PowerSearch, WCPLoss
 from wcp.reproduce.networks import mlp
 from wcp.reproduce.protocol import Conditions
 from wcp.reproduce.results import write_results
-from wcp.storage.files import replacing, together
+from wcp.storage.files import replacing, transaction
 from wcp.targets import draw_labels
 from wcp.training.batches import TrainingSet
 from wcp.training.loop import Trainer
@@ -161,7 +161,7 @@ def _write_figure(
     header: Sequence[str],
     lines: Sequence[Sequence[object]],
 ) -> str:
-    with together():
+    with transaction():
         with replacing(stem.with_suffix(".png")) as draft:
             figure.savefig(draft, dpi=110)
         picture = f"![{stem.name}]({stem.name}.png)"

@@ -17,7 +17,7 @@ from torch import Tensor
 from wcp.common import log
 from wcp.learners.config import FitConfig
 from wcp.modalities.augment import ImageViews, noisy_rows
-from wcp.nn import build_network
+from wcp.nn import build_own_network
 from wcp.reproduce.papers import ALL_LABELS, Setup
 from wcp.reproduce.preparation import data_digest, scaled_data
 from wcp.reproduce.tables import Row, Settings
@@ -266,14 +266,13 @@ class Cell:
                 setup = setup.at_width(self.conditions.width)
                 model = setup.network(shape, classes, setup.width)
             else:
-                design = {"kind": "own", "shape": shape, "classes": classes}
-                model = build_network(design, self.conditions.model)
+                model = build_own_network(self.conditions.model, tuple(shape), classes)
         recipe = setup.recipe
         layer_names = {name for name, _ in model.named_modules()}
         if not layer_names.issuperset(recipe.method_settings.get("drop_layers", ())):
             log.warning("The model lacks CNN-13's layer names; its middle layer drops connections.")
             recipe = recipe.using(drop_layers=None)
-        return config.trainer("training", model, data, copy.deepcopy(recipe))
+        return config.stage("training").trainer(model, data, copy.deepcopy(recipe))
 
     def _run(self, candidate: Settings, seed: int, *, validating: bool) -> dict[str, Any]:
         """Train one model, from its checkpoint if it has one, and give its entry in the record."""

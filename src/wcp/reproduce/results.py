@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from wcp.reproduce.protocol import Cell, Conditions
 from wcp.reproduce.tables import Row, Table
-from wcp.storage.files import together, write_file
+from wcp.storage.files import transaction, write_file
 
 _HEADER = ("method", "labels", "paper", "measured", "paired difference", "seeds", "steps", "s/step")
 
@@ -33,7 +33,7 @@ def write_results(
     markdown = f"{heading}\n\n"
     for line in [header, ["---"] * len(header), *lines]:
         markdown += f"| {' | '.join(map(str, line))} |\n"
-    with together():
+    with transaction():
         write_file(stem.with_suffix(".json"), json.dumps(results, ensure_ascii=False))
         write_file(stem.with_suffix(".md"), markdown)
     return markdown

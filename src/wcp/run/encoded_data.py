@@ -106,7 +106,7 @@ def encode_data(request: Request, labels: Labels, config: FitConfig) -> EncodedD
             unlabeled=int(blank.sum() - blank[unreadable].sum()),
         )
 
-    sampled = hash_order.draw(blank)[: modality.most_unlabeled]
+    sampled = hash_order.draw(blank)[: modality.max_unlabeled_rows]
     data = encode(modality, np.sort(np.r_[np.flatnonzero(~blank), sampled]))
     lost_strata = np.setdiff1d(strata[~blank], strata[data.rows])
     if len(lost_strata):

@@ -22,7 +22,7 @@ _MOST_PREDICTIONS = 20_000
 def evaluate(run: Run, examples: Examples, labels: Any, mark: Any, device: torch.device) -> Metrics:
     """Score the rows whose `labels` are neither blank nor `mark`."""
     inputs, readable = run.modality.encode(examples, device)
-    predictions = run.assess(inputs, device).at(readable, len(examples)).predictions
+    predictions = run.assess_inputs(inputs, device).at(readable, len(examples)).predictions
     metrics = run.target.evaluate(predictions, labels, mark)
     return metrics | {"learners": learners(run), "columns": columns(run, inputs, device)}
 

@@ -17,7 +17,7 @@ from wcp.learners.scikit_learn import SklearnModel
 from wcp.modalities import Port
 from wcp.modalities.augment import ImageViews
 from wcp.run.model import Run
-from wcp.storage.files import together, write_file
+from wcp.storage.files import transaction, write_file
 from wcp.storage.guards import require_free
 
 
@@ -29,7 +29,7 @@ class _ExportedModel(nn.Module):
         self.stages = nn.ModuleList(port.stage for port in ports)
         self.blend = blend
         self.char_ngrams = nn.ModuleDict(
-            {str(index): port.spelling for index, port in enumerate(ports) if port.spelling}
+            {str(index): port.char_ngrams for index, port in enumerate(ports) if port.char_ngrams}
         )
 
     def forward(self, *inputs: Tensor) -> Tensor:
@@ -63,7 +63,7 @@ def export_onnx(run: Run, path: Path) -> None:
     description = {**run.target.export_facts, "inputs": inputs}
     # All the columns of text have the same encoder.
     tokenizer = next((port.tokenizer for port in ports if port.tokenizer), None)
-    with together():
+    with transaction():
         if tokenizer is not None:
             write_file(tokenizer_path, tokenizer)
         write_file(description_path, json.dumps(description, indent=1, ensure_ascii=False))

@@ -58,7 +58,7 @@ def fit_run(
 
 
 def _fit_ensemble(data: EncodedData, prepared: PreparedPool, config: FitConfig) -> Candidate:
-    spec = choose_ensemble(prepared.pool, data.modality, config, prepared.named)
+    spec = choose_ensemble(prepared.pool, data.modality, config, prepared.name_embeddings)
     return fit_candidate(spec, prepared.pool, data.modality, safeguard=config.safeguard)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor
 
-from wcp.data.parsing.cells import shortened
+from wcp.data.parsing.cells import shorten_key
 from wcp.ensemble import NETWORK, SUPERVISED_BASELINE
 from wcp.modalities.columns import COLUMNS
 from wcp.targets import LearnerName
@@ -81,7 +81,7 @@ def upgraded_column(old: Description) -> Description:
     # Format 1 kept no format for numbers, and a run that was saved again still lacks one.
     is_format_1 = old.get("format") is None
     fields = old | {
-        "categories": [shortened(key) for key in old["categories"]],
+        "categories": [shorten_key(key) for key in old["categories"]],
         "format": old.get("format"),
         "fixed_order": not is_format_1,
         "by_pillow": is_format_1,

@@ -118,23 +118,25 @@ class Run:
 
     def predictions(self, examples: Examples, device: torch.device) -> np.ndarray:
         """Give the predictions, of shape (rows, outputs). An unreadable image gets NaN."""
-        return self.assessed(examples, device, novelty=False).predictions
+        return self.assess_examples(examples, device, novelty=False).predictions
 
-    def assessed(
+    def assess_examples(
         self, examples: Examples, device: torch.device, novelty: bool = True
     ) -> Assessment:
         """Give the predictions and the novelty of the user's examples."""
         if len(examples) > _CHUNK_ROWS and any(column.encoder for column in self.modality.columns):
             chunks = np.array_split(np.arange(len(examples)), len(examples) // _CHUNK_ROWS + 2)
-            parts = [self.assessed(take(examples, rows), device, novelty) for rows in chunks]
+            parts = [self.assess_examples(take(examples, rows), device, novelty) for rows in chunks]
             return Assessment(
                 predictions=np.concatenate([part.predictions for part in parts]),
                 novelty=np.concatenate([part.novelty for part in parts]),
             )
         inputs, readable = self.modality.encode(examples, device)
-        return self.assess(inputs, device, novelty).at(readable, len(examples))
+        return self.assess_inputs(inputs, device, novelty).at(readable, len(examples))
 
-    def assess(self, inputs: Tensor, device: torch.device, novelty: bool = False) -> Assessment:
+    def assess_inputs(
+        self, inputs: Tensor, device: torch.device, novelty: bool = False
+    ) -> Assessment:
         """Give the predictions and the novelty of stored inputs, in one pass."""
         # A number shows its last digits, which in single precision depend on the batch.
         is_committee = self.designs[NETWORK]["learner"] == LearnerName.COMMITTEE
@@ -158,7 +160,7 @@ class Run:
         self, examples: Examples, codes: np.ndarray, precision: float, device: torch.device
     ) -> Certificate:
         """Judge an audit. Rows that the model was trained on prove nothing, and do not count."""
-        predictions, novelty = self.assessed(examples, device)
+        predictions, novelty = self.assess_examples(examples, device)
         counted = ~np.isnan(predictions[:, 0])
         if self.row_hashes is not None:
             row_hashes = HashOrder(self.modality.fingerprints(examples)).row_hashes

@@ -34,17 +34,19 @@ class PreparedPool(NamedTuple):
 
     pool: Pool
     class_weight_bias: Tensor
-    named: NameEmbeddings | None
+    name_embeddings: NameEmbeddings | None
 
 
 def prepare_pool(data: EncodedData, labels: Labels, config: FitConfig) -> PreparedPool:
     """Complete the labels, group their near-duplicates, and split them into folds."""
     descriptions = labels.target.descriptions
-    named = data.modality.naming(descriptions, config.runtime.device) if descriptions else None
+    name_embeddings = (
+        data.modality.name_embeddings(descriptions, config.runtime.device) if descriptions else None
+    )
     config.runtime.reseed(config.seed)  # Whether an encoder had to run must not matter.
     is_annotated = labels.strata[data.rows] != UNLABELED
     target, codes = _fill_missing_outputs(
-        labels.target, labels.codes[data.rows], data.inputs, named
+        labels.target, labels.codes[data.rows], data.inputs, name_embeddings
     )
     strata = target.strata(codes)
     if (strata == UNLABELED).all():
@@ -71,20 +73,22 @@ def prepare_pool(data: EncodedData, labels: Labels, config: FitConfig) -> Prepar
         f"{int(is_annotated.sum()):,} labeled rows {target}, and {data.unlabeled:,} unlabeled."
     )
     log_weights = stratum_weights.log()
-    return PreparedPool(pool, class_weight_bias=log_weights - log_weights.mean(), named=named)
+    return PreparedPool(
+        pool, class_weight_bias=log_weights - log_weights.mean(), name_embeddings=name_embeddings
+    )
 
 
 def _fill_missing_outputs(
-    target: Target, codes: Tensor, inputs: Tensor, named: NameEmbeddings | None
+    target: Target, codes: Tensor, inputs: Tensor, name_embeddings: NameEmbeddings | None
 ) -> tuple[Target, Tensor]:
     """Seed the listed outputs that have no label from their names, where a learner can do that."""
     missing = target.outputs_without_labels(codes)
     if not missing:
         return target, codes
     if LearnerName.NAMES in target.ensemble.learners:
-        return _fill_missing_classes(target, codes, inputs, named, missing)
-    if LearnerName.TAGGING in target.ensemble.learners and named is not None:
-        rows, seeds = tagging.seed_labels(named, inputs)
+        return _fill_missing_classes(target, codes, inputs, name_embeddings, missing)
+    if LearnerName.TAGGING in target.ensemble.learners and name_embeddings is not None:
+        rows, seeds = tagging.seed_labels(name_embeddings, inputs)
         return target, codes.index_put((rows,), seeds)
     return target, codes
 
@@ -93,7 +97,7 @@ def _fill_missing_classes(
     target: Target,
     codes: Tensor,
     inputs: Tensor,
-    named: NameEmbeddings | None,
+    name_embeddings: NameEmbeddings | None,
     missing: Sequence[str],
 ) -> tuple[Target, Tensor]:
     """Seed the `missing` classes from their names if possible, and else drop them."""
@@ -101,11 +105,11 @@ def _fill_missing_classes(
     if len(missing) > _MOST_NAMES_SHOWN:
         shown += ", …"
     blank = target.strata(codes) == UNLABELED
-    if named is not None and blank.sum() >= len(missing):
+    if name_embeddings is not None and blank.sum() >= len(missing):
         log.info(
             f"{len(missing):,} classes have no label, and are learnt from their names: {shown}."
         )
-        rows, seeds = names.seed_labels(named, inputs, codes, target)
+        rows, seeds = names.seed_labels(name_embeddings, inputs, codes, target)
         return target, codes.index_put((rows,), seeds)
     if blank.all():
         raise InputError(

@@ -23,8 +23,8 @@ from wcp.nn import OwnModel
 from wcp.run.migrations import Description, upgraded, upgraded_tensors
 from wcp.run.model import HeldOutLabels, Run
 from wcp.storage import run_files
-from wcp.storage.files import remove_file, together, write_file
-from wcp.storage.run_files import ANSWERS, DESCRIPTION, WEIGHTS, current, require_finished
+from wcp.storage.files import remove_file, transaction, write_file
+from wcp.storage.run_files import ANSWERS, DESCRIPTION, WEIGHTS, path_to_read, require_finished
 from wcp.targets import TARGETS, Target
 from wcp.uncertainty import Evidence
 from wcp.uncertainty.novelty import Novelty
@@ -54,7 +54,7 @@ def write_run(folder: Path, run: Run, parameters: Mapping[str, Any]) -> None:
         "history": run.history,
     }
     text = json.dumps(description, indent=1, default=_as_json)
-    with run_files.claimed(folder), together():
+    with run_files.locked(folder), transaction():
         run_files.require_ours(folder, [WEIGHTS, DESCRIPTION])
         if run.sheet_labels:
             run_files.require_ours(folder, [ANSWERS])
@@ -95,11 +95,11 @@ def read_run(folder: Path, own: OwnModel | None, learners: Sequence[Any]) -> tup
     require_finished(folder)
     own_learners = as_learners(learners)
     try:
-        description = json.loads(current(folder, DESCRIPTION).read_bytes())
+        description = json.loads(path_to_read(folder, DESCRIPTION).read_bytes())
         if description["format"] > FORMAT:
             raise InputError(f"{folder} has the newer format {description['format']}. Upgrade wcp.")
         description = upgraded(description)
-        weights = current(folder, WEIGHTS).read_bytes()
+        weights = path_to_read(folder, WEIGHTS).read_bytes()
         if hashlib.sha256(weights).hexdigest() != description["weights_sha256"]:
             raise ValueError(f"{WEIGHTS} is not the file that was saved")
         tensors = upgraded_tensors(safetensors.torch.load(weights))

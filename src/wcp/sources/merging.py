@@ -8,10 +8,10 @@ import pandas as pd
 
 from wcp.common import InputError, log
 from wcp.data import own_columns as own
-from wcp.data.examples import LONE_COLUMN, aligned
+from wcp.data.examples import LONE_COLUMN, select_columns
 from wcp.data.parsing.labels import Origin
-from wcp.data.parsing.numbers import settled
-from wcp.data.photo_columns import lacks_its_images, path_columns
+from wcp.data.parsing.numbers import disambiguate_numbers
+from wcp.data.photo_columns import has_image_placeholders, path_columns
 from wcp.sources.merged_data import MergedData, best_matches
 from wcp.sources.repeated_photos import drop_repeated_photos
 from wcp.sources.source import Source
@@ -81,7 +81,7 @@ def _target_name(sources: Sequence[Source], target: str | None, needed: bool) ->
 
 def _had_labels(predictions: Source) -> bool:
     """Tell whether any row had a label when the `predictions` were written."""
-    blank_seal = own.seals(pd.Series([None]))[0]
+    blank_seal = own.label_checksums(pd.Series([None]))[0]
     return (predictions.checks.label.dropna() != blank_seal).any()
 
 
@@ -157,12 +157,12 @@ def _stack_examples(locations: pd.DataFrame, target: str) -> pd.DataFrame:
     }
     parts: list[pd.DataFrame] = []
     for source, rows in rows_by_source.items():
-        if source.has_checks and lacks_its_images(source.table):
+        if source.has_checks and has_image_placeholders(source.table):
             raise InputError(
                 f"{source.path} lacks its images. Name the data that it came from too."
             )
         examples = source.examples(target, only_users=len(rows_by_source) > 1)
-        examples = settled(examples, source.decimal_mark)
+        examples = disambiguate_numbers(examples, source.decimal_mark)
         if len(rows) < len(examples):
             examples = examples.iloc[rows]
         parts.append(_with_columns_of(parts[0], examples) if parts else examples)
@@ -176,7 +176,7 @@ def _with_columns_of(first: pd.DataFrame, other: pd.DataFrame) -> pd.DataFrame:
     has_folder = LONE_COLUMN in first.columns or LONE_COLUMN in other.columns
     if has_folder and path_columns(first) and path_columns(other):
         return other[path_columns(other)[:1]].set_axis(path_columns(first)[:1], axis=1)
-    return aligned(other, first.columns)
+    return select_columns(other, first.columns)
 
 
 def _remaining_rows(data: MergedData) -> MergedData:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from wcp.storage.files import real
+from wcp.storage.files import real_path
 
 
 def path_in_cell(cell: Any) -> Path:
@@ -25,6 +25,6 @@ def first_folder_with(path: Path, folders: Iterable[Path]) -> Path | None:
 def seen_from(file: Path, folder: Path) -> str:
     """Give the path that leads from beside `file` to `folder`."""
     try:
-        return Path(os.path.relpath(real(folder), real(file.parent))).as_posix()
+        return Path(os.path.relpath(real_path(folder), real_path(file.parent))).as_posix()
     except ValueError:  # No relative path leads to another drive.
-        return real(folder).as_posix()
+        return real_path(folder).as_posix()

@@ -71,7 +71,7 @@ class Source:
     @cached_property
     def full_table(self) -> pd.DataFrame:
         """The table with wcp's own columns, which are spelled as wcp spells them."""
-        names = own.respellings(self.file.table.columns)
+        names = own.header_renames(self.file.table.columns)
         return self.file.table.rename(columns=names) if names else self.file.table
 
     @cached_property
@@ -204,9 +204,11 @@ class Source:
     def _with_corrections(self, labels: pd.Series, mark: Any) -> RowLabels:
         """Take each edited prediction as a label, unless the row's label was edited too."""
         predictions = self._own_column(own.PREDICTION)
-        label_edited = (own.seals(labels) != self.checks.label) & ~is_unlabeled(labels, mark)
+        label_edited = (own.label_checksums(labels) != self.checks.label) & ~is_unlabeled(
+            labels, mark
+        )
         prediction_edited = (
-            (own.seals(predictions) != self.checks.prediction)
+            (own.label_checksums(predictions) != self.checks.prediction)
             & ~is_unlabeled(predictions, mark)
             & self.checks.prediction.notna()
         )

@@ -20,13 +20,13 @@ _Drafts = dict[Path, Path | None]
 _pending_drafts: ContextVar[_Drafts | None] = ContextVar("pending_drafts", default=None)
 
 
-def real(path: Path) -> Path:
+def real_path(path: Path) -> Path:
     """Resolve links and ".." in `path`, whether or not its folders exist yet."""
     return Path(os.path.realpath(path))
 
 
 @contextmanager
-def together() -> Iterator[_Drafts]:
+def transaction() -> Iterator[_Drafts]:
     """Make the writes in the block one transaction.
 
     They take effect at its end, in order, and all of them or none. A nested block joins the outer.
@@ -52,10 +52,10 @@ def together() -> Iterator[_Drafts]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a draft to write, which replaces the file at `path` once it is whole and on disk."""
-    target = real(path)
+    target = real_path(path)
     short_name = target.name[-_KEPT_NAME_LENGTH:]
     draft = target.with_name(f".draft-{os.getpid()}-{secrets.token_hex(4)}-{short_name}")
-    with together() as drafts, _naming_in_errors(path):
+    with transaction() as drafts, _naming_in_errors(path):
         drafts[target] = draft
         target.parent.mkdir(parents=True, exist_ok=True)
         # The old file may be private, so its draft is too until it gets the same permissions.
@@ -75,17 +75,17 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 def remove_file(path: Path) -> None:
     """Remove a file, as a part of the current transaction if there is one."""
-    with together() as drafts:
-        drafts[real(path)] = None
+    with transaction() as drafts:
+        drafts[real_path(path)] = None
 
 
 def backup_path(path: Path) -> Path:
-    """Give the place where the old file is kept while several are replaced `together`.
+    """Give the place where the old file is kept while several are replaced in a `transaction`.
 
     The last file's backup is made last and removed first. If it exists, the transaction was cut
     short.
     """
-    target = real(path)
+    target = real_path(path)
     return target.with_name(f".wcp-previous-{target.name[-_KEPT_NAME_LENGTH:]}")
 
 
@@ -94,7 +94,7 @@ def restore(paths: Iterable[Path]) -> None:
     for path in paths:
         backup = backup_path(path)
         if backup.exists():
-            backup.replace(real(path))
+            backup.replace(real_path(path))
             # Renaming a hard link onto its own file leaves both names.
             backup.unlink(missing_ok=True)
 

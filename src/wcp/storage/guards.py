@@ -10,7 +10,7 @@ from pathlib import Path
 
 from wcp.common import InputError
 from wcp.storage import run_files
-from wcp.storage.files import real
+from wcp.storage.files import real_path
 
 Inputs = Iterable[Path | str]
 
@@ -36,14 +36,14 @@ def require_free(path: Path, overwrite: bool, inputs: Inputs = (), may_be: str =
     may_be : str
         The name of the one file of a run that `path` may be, such as its report.
     """
-    target = real(path)
+    target = real_path(path)
     if target.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is a device or a pipe. Name a file.")
     require_no_input(path, inputs)
     # If `path` is a link, either of its ends may lie in a run.
-    link = real(path.parent) / path.name
+    link = real_path(path.parent) / path.name
     for file in (target, link):
         if file.name != may_be and run_files.is_part_of_run(file):
             raise InputError(f"{path} is a part of the run in {file.parent}. Name another file.")
@@ -63,9 +63,9 @@ def code_files(encoder: object, model: object) -> Iterator[Path]:
 
 def require_no_input(path: Path, inputs: Inputs) -> None:
     """Raise `InputError` if `path` is one of the `inputs`, under any name."""
-    if not real(path).exists():
+    if not real_path(path).exists():
         return
-    status = real(path).stat()
+    status = real_path(path).stat()
     for other in inputs:
         if os.path.exists(other) and os.path.samestat(status, Path(other).stat()):  # noqa: PTH110
             raise InputError(f"{path} is an input. Write to another place.")
@@ -73,7 +73,7 @@ def require_no_input(path: Path, inputs: Inputs) -> None:
 
 def require_writable(folder: Path) -> None:
     """Raise `InputError` unless files can be made in `folder`, which need not exist yet."""
-    target = real(folder)
+    target = real_path(folder)
     try:
         nearest = next(path for path in (target, *target.parents) if path.exists())
         tempfile.TemporaryFile(dir=nearest).close()
@@ -83,7 +83,7 @@ def require_writable(folder: Path) -> None:
 
 def require_outside(root: Path, data: Path) -> None:
     """Raise `InputError` unless the photos in `data` can safely be sorted into `root`."""
-    if real(root).is_relative_to(real(data)):
+    if real_path(root).is_relative_to(real_path(data)):
         raise InputError(
             f"{root} lies in {data}, where the next training would take the copies for labeled "
             "photos. Sort into a folder outside it."

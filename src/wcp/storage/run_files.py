@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 from wcp.common import InputError
-from wcp.storage.files import DRAFT_PREFIX, backup_path, real, remove_file, restore
+from wcp.storage.files import DRAFT_PREFIX, backup_path, real_path, remove_file, restore
 
 DESCRIPTION = "run.json"
 WEIGHTS = "model.safetensors"
@@ -55,7 +55,7 @@ def is_part_of_run(path: Path) -> bool:
     return is_ours(path) or (path.name in FINISHED and is_ours(path.with_name(DESCRIPTION)))
 
 
-def current(folder: Path, name: str) -> Path:
+def path_to_read(folder: Path, name: str) -> Path:
     """Give the path from which to read a run's file: its backup, if a save was cut short."""
     return backup_path(folder / name) if _was_interrupted(folder) else folder / name
 
@@ -99,7 +99,7 @@ def discard_checkpoints(folder: Path) -> None:
 
 
 @contextmanager
-def claimed(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Lock `folder`, so that no other process writes a run in it.
 
     The lock is re-entrant, and the system frees that of a killed process. Folders that were made
@@ -107,7 +107,7 @@ def claimed(folder: Path) -> Iterator[None]:
     """
     import filelock
 
-    target = real(folder)
+    target = real_path(folder)
     if _claimed_folder.get() == target:
         yield
         return

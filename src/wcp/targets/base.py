@@ -227,7 +227,10 @@ class Target(ABC):
 
     @abstractmethod
     def nll(self, scores: Tensor, codes: Tensor, weights: Tensor) -> Tensor:
-        """Give the weighted negative log-likelihood, which blending and calibration minimise."""
+        """Give the weighted negative log-likelihood, which blending and calibration minimise.
+
+        The `scores` are in double precision, and the `codes` and `weights` may not be.
+        """
 
     @abstractmethod
     def errors(self, scores: Tensor, codes: Tensor) -> Tensor:

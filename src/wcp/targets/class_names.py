@@ -8,11 +8,11 @@ import pandas as pd
 from wcp.common import InputError, limits, log
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.labels import (
+    check_unlabeled_marks,
     distinct_labels,
     is_list,
     is_unlabeled,
-    question_marks,
-    question_typos,
+    warn_of_typos,
 )
 from wcp.targets.base import UNLABELED, Listing
 from wcp.targets.listing import as_listed
@@ -31,11 +31,11 @@ def classes_in(labels: np.ndarray, mark: Any, listing: Listing) -> np.ndarray:
 
     if mark == UNLABELED:
         _mention_minus_one(labels)
-        question_marks(labels, in_python=True)
+        check_unlabeled_marks(labels, in_python=True)
     found = as_listed((group[0] for group in spellings.values()), listing)
     check_classes(list(listing) or found, labels=int(counts.sum()), mark=mark)
     sizes = pd.Series(counts).groupby(np.array(keys, dtype=object)).sum()
-    question_typos({format_cell(group[0]): sizes[key] for key, group in spellings.items()})
+    warn_of_typos({format_cell(group[0]): sizes[key] for key, group in spellings.items()})
     for group in spellings.values():
         if len(group) > 1:
             shown = ", ".join(repr(str(spelling)) for spelling in group)

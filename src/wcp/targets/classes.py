@@ -21,7 +21,12 @@ from wcp.targets.ensemble_defaults import GENERAL_LEARNERS, EnsembleDefaults, Le
 from wcp.targets.entry import ClassEntry
 from wcp.targets.metrics import class_metrics
 from wcp.training.recipe import Recipe
-from wcp.uncertainty.class_prior import ClassPrior, ScoredSample, balanced, estimate_class_prior
+from wcp.uncertainty.class_prior import (
+    ClassPrior,
+    ScoredSample,
+    estimate_class_prior,
+    sinkhorn_balance,
+)
 from wcp.uncertainty.error_estimate import ErrorEstimate, ErrorSample, expected_class_error
 from wcp.uncertainty.error_metric import ErrorMetric
 from wcp.uncertainty.label_errors import label_error_probability
@@ -170,7 +175,7 @@ class Classes(DiscreteTarget):
         return estimate_class_prior(sample)
 
     def pseudo_labels(self, scores: Tensor, shares: Tensor) -> Tensor:
-        return balanced(scores, shares)
+        return sinkhorn_balance(scores, shares)
 
     def codes_for(self, pseudo_labels: Tensor) -> Tensor:
         return pseudo_labels.argmax(dim=1)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from wcp.common import InputError, log
-from wcp.data.parsing.cells import as_text, present
-from wcp.data.parsing.labels import loose_key, question_marks
+from wcp.data.parsing.cells import as_text, clean_text
+from wcp.data.parsing.labels import check_unlabeled_marks, loose_key
 from wcp.data.parsing.numbers import NumberFormat, holds_numbers, non_numbers
 from wcp.data.parsing.tag_cells import separator_in, tag_lists
 
@@ -45,16 +45,16 @@ def choose_kind(labels: pd.Series, listed: Collection[str], in_folders: bool) ->
     return kind
 
 
-def question_usual_marks(labels: pd.Series, kind: str | None) -> None:
+def check_usual_marks(labels: pd.Series, kind: str | None) -> None:
     """Speak up if a value such as "?" could become a class. `kind` is None if still unknown."""
     if kind in (None, "classes"):
-        question_marks(labels)
+        check_unlabeled_marks(labels)
 
 
 def kind_of(labels: pd.Series) -> str:
     """Tell the kind of labels that are not blank. Raise `InputError` if two kinds would fit."""
     cells = as_text(labels).dropna()
-    values = present(cells).dropna()
+    values = clean_text(cells).dropna()
     if len(values) and holds_numbers(values):
         kinds = _kinds_of_numbers(values.drop(non_numbers(values).index))
     elif len(cells):

@@ -14,7 +14,7 @@ from wcp.common import InputError
 from wcp.data import own_columns
 from wcp.data.parsing.cells import format_cell
 from wcp.data.parsing.labels import is_unlabeled
-from wcp.data.parsing.numbers import NumberFormat, decimal_mark, non_numbers, settled
+from wcp.data.parsing.numbers import NumberFormat, decimal_mark, disambiguate_numbers, non_numbers
 from wcp.targets.base import NO_LISTING, Acceptance, Listing, Metrics, Target, column_name
 from wcp.targets.ensemble_defaults import EnsembleDefaults
 from wcp.uncertainty.certificate import Certificate, tolerance
@@ -95,7 +95,9 @@ class Number(Target):
     @classmethod
     def settle_spelling(cls, labels: pd.Series, table: pd.DataFrame, mark: str | None) -> pd.Series:
         cells = labels.to_frame()
-        return settled(cells, decimal_mark(cells) or decimal_mark(table) or mark)[labels.name]
+        return disambiguate_numbers(cells, decimal_mark(cells) or decimal_mark(table) or mark)[
+            labels.name
+        ]
 
     @property
     def names(self) -> list[str]:

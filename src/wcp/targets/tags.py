@@ -11,7 +11,7 @@ from torch import Tensor
 
 from wcp.common import InputError, limits
 from wcp.data.parsing.cells import format_cell
-from wcp.data.parsing.labels import loose_key, question_typos
+from wcp.data.parsing.labels import loose_key, warn_of_typos
 from wcp.data.parsing.tag_cells import format_tags, separator_in, tag_lists
 from wcp.targets.base import NO_LISTING, Listing, Metrics, column_name
 from wcp.targets.discrete import DiscreteTarget
@@ -234,7 +234,7 @@ class Tags(DiscreteTarget):
 def _tags_in(labels: np.ndarray, mark: Any, separator: str, listing: Listing) -> list[Any]:
     counts = Counter(tag for tags in tag_lists(labels, mark, separator) for tag in tags or ())
     commonest = {loose_key(tag): tag for tag, _ in reversed(counts.most_common())}
-    question_typos({format_cell(tag): count for tag, count in counts.items()})
+    warn_of_typos({format_cell(tag): count for tag, count in counts.items()})
     tags = {*as_listed(commonest.values(), listing), *listing}
     # Numbers come before texts, since the two cannot be compared.
     return sorted(tags, key=lambda tag: (isinstance(tag, str), tag))

@@ -78,7 +78,7 @@ def certificate(
     return Certificate(threshold=np.inf, rows=audited, missing=missing)
 
 
-def tolerance(misses: np.ndarray, precision: float) -> Certificate:
+def tolerance(residuals: np.ndarray, precision: float) -> Certificate:
     """Find a margin that a share `precision` of all residuals keeps (Wilks, 1941).
 
     `misses` are the absolute residuals of the audited rows.
@@ -86,12 +86,12 @@ def tolerance(misses: np.ndarray, precision: float) -> Certificate:
     from scipy.stats import binom
 
     fewest = _fewest_rows(precision)
-    audited = len(misses)
+    audited = len(residuals)
     if audited < fewest:
         return Certificate(threshold=np.inf, rows=audited, missing=fewest - audited)
     p_values = binom.cdf(np.arange(audited), audited, 1 - precision)
     allowed_beyond = np.flatnonzero(p_values <= RISK)[-1]
-    margin = float(np.sort(misses)[-1 - allowed_beyond])
+    margin = float(np.sort(residuals)[-1 - allowed_beyond])
     return Certificate(threshold=margin, rows=audited, missing=0 if margin < np.inf else fewest)
 
 

@@ -122,7 +122,7 @@ def estimate_class_prior(sample: ScoredSample) -> ClassPrior:
     return _from_confusion(sample)
 
 
-def balanced(scores: Tensor, prior: Tensor) -> Tensor:
+def sinkhorn_balance(scores: Tensor, prior: Tensor) -> Tensor:
     """Turn `scores` of shape (..., rows, classes) into probabilities whose mean is `prior`.
 
     A few of Sinkhorn's iterations do, since pseudo-labels need the shares only roughly.

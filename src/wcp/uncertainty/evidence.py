@@ -94,9 +94,9 @@ class Evidence:
         str
             A few sentences, as `wcp train` prints them.
         """
-        return f"{self.stated()} {self._gain()}".rstrip()
+        return f"{self.describe_error()} {self._gain()}".rstrip()
 
-    def stated(self) -> str:
+    def describe_error(self) -> str:
         """State the error and its interval, or why they are unknown.
 
         Returns
@@ -118,8 +118,8 @@ class Evidence:
             )
         low, high = self.interval
         estimate = (
-            f"Estimated {self.metric.name}: {self.spelled(self.error)} "
-            f"(95% interval {self.spelled(low)} to {self.spelled(high)}), "
+            f"Estimated {self.metric.name}: {self.format_error(self.error)} "
+            f"(95% interval {self.format_error(low)} to {self.format_error(high)}), "
             f"from {self.held_out:,} held-out labels."
         )
         if self.covered == 1:
@@ -163,7 +163,7 @@ class Evidence:
             return f"More labels should still pay: {reason}."
         return f"More labels would probably gain little: {reason}."
 
-    def spelled(self, error: float, decimals: int = 1) -> str:
+    def format_error(self, error: float, decimals: int = 1) -> str:
         """Write an error for people.
 
         Parameters

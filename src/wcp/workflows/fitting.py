@@ -14,7 +14,7 @@ from wcp.sources.merging import merge_sources
 from wcp.sources.opening import open_sources
 from wcp.sources.reading import AnnotatedData, read_with, split_off_runs
 from wcp.storage import run_files
-from wcp.storage.files import together, write_file
+from wcp.storage.files import transaction, write_file
 from wcp.targets import Metrics
 from wcp.training import ranks
 from wcp.training.memory import keep_freed_memory
@@ -124,7 +124,7 @@ def _write_run(
 ) -> Metrics | None:
     """Write all of the run's files or none, and give the metrics that its report shows."""
     history = "".join(f"{json.dumps(point)}\n" for point in estimator.history_)
-    with together():
+    with transaction():
         metrics = estimator.report(folder / run_files.REPORT, X, y, test)
         write_file(folder / run_files.METRICS, history)
         estimator.save(folder, overwrite=True)

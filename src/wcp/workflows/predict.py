@@ -124,7 +124,7 @@ class Predictions:
 
         with progress_bar(model.verbose):
             device = Runtime.pick(model.device).device
-            predictions, novelty = self._run.assessed(self._examples, device)
+            predictions, novelty = self._run.assess_examples(self._examples, device)
         self._predictions = predictions
         self._readable = ~np.isnan(predictions[:, 0])
         self.probabilities = pd.DataFrame(predictions, columns=self._target.names, dtype=float)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from wcp.data.formats.chunks import comes_in_pieces
+from wcp.data.formats.chunks import should_stream
 from wcp.estimators import Estimator
 from wcp.training import ranks
 from wcp.uncertainty.certificate import Certificate
@@ -64,7 +64,7 @@ def predict_files(model: Estimator, options: PredictOptions) -> PredictResult | 
         ranks.agreed(0)  # Every rank has made its checks before the first one writes.
         is_leader = ranks.writes()
         needs_all_rows = options.fill or options.sort_into or options.precision
-        if options.out and not needs_all_rows and comes_in_pieces(options.data, options.out):
+        if options.out and not needs_all_rows and should_stream(options.data, options.out):
             result = _stream(model, options, options.out)
             return result if is_leader else None
         predictions = Predictions(

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from wcp.common import InputError, log
 from wcp.data.formats.class_folders import SortRecord, fingerprint
 from wcp.data.formats.folders import image_paths, top_folder
-from wcp.storage.files import real, remove_file, replacing
+from wcp.storage.files import real_path, remove_file, replacing
 
 
 class Photo(NamedTuple):
@@ -66,7 +66,7 @@ def _plan(
     for photo in photos:
         by_fingerprint[fingerprint(photo.path)].append(photo)
     existing = _existing_files(root, photos)
-    originals = {real(photo.path) for photo in photos}
+    originals = {real_path(photo.path) for photo in photos}
     class_folders = set(folders.values())
 
     plan = _Plan()
@@ -78,7 +78,7 @@ def _plan(
         folder_of = {path: top_folder(path, root) for path in existing[key]}
         current_folders = set(folder_of.values())
         copies = [
-            path for path in folder_of if real(path) not in originals and not path.is_symlink()
+            path for path in folder_of if real_path(path) not in originals and not path.is_symlink()
         ]
         our_copies = [path for path in copies if folder_of[path] in recorded_folders]
 

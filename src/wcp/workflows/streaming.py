@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from wcp.data.formats.chunks import read_pieces, write_pieces
+from wcp.data.formats.chunks import read_chunks, write_chunks
 from wcp.estimators import Estimator, PathLike
 from wcp.sources.source import Source
 from wcp.storage.guards import require_free
@@ -23,7 +23,7 @@ def stream_predictions(
     overwrite: bool = False,
     encoding: str | None = None,
 ) -> Counter[str]:
-    """Write predictions as `Predictions.write` does, with one piece of the table in memory.
+    """Write predictions as `Predictions.write` does, with one chunk of the table in memory.
 
     Parameters
     ----------
@@ -62,18 +62,18 @@ def stream_predictions(
     require_free(out, overwrite, inputs=[path])
     counts: Counter[str] = Counter()
 
-    def predicted_pieces() -> Iterator[pd.DataFrame]:
-        for piece in read_pieces(path, encoding):
-            predictions = Predictions(model, Source(path, piece, root=path.parent), min_confidence)
+    def predicted_chunks() -> Iterator[pd.DataFrame]:
+        for chunk in read_chunks(path, encoding):
+            predictions = Predictions(model, Source(path, chunk, root=path.parent), min_confidence)
             counts["rows"] += len(predictions.guesses)
             counts["blank"] += int(predictions.guesses.isna().sum())
             counts["novel"] += int(predictions.novel.sum())
             yield predictions.table(out, probabilities)
 
     if ranks.writes():
-        write_pieces(predicted_pieces(), out)
+        write_chunks(predicted_chunks(), out)
     else:
         # This rank writes nothing, but must do its share of the encoding.
-        for _ in predicted_pieces():
+        for _ in predicted_chunks():
             pass
     return counts

@@ -9,7 +9,7 @@ import pandas as pd
 from wcp.common import InputError, limits
 from wcp.common.options import AUDITED, SUGGESTIONS
 from wcp.data.formats.class_lists import read_classes
-from wcp.data.formats.delimited import escaped
+from wcp.data.formats.delimited import escape_formulas
 from wcp.data.formats.tables import write_table
 from wcp.data.images.decoding import is_image
 from wcp.data.own_columns import DRAW, GUESS
@@ -20,7 +20,7 @@ from wcp.sources.merged_data import MergedData
 from wcp.sources.merging import merge_sources
 from wcp.sources.opening import Paths, open_sources
 from wcp.sources.source import Source
-from wcp.storage.files import real, together
+from wcp.storage.files import real_path, transaction
 from wcp.targets.listing import as_listing
 from wcp.training.runtime import Runtime
 from wcp.workflows.outputs import require_output
@@ -199,7 +199,7 @@ def _page_for(X: pd.DataFrame, out: Path) -> Path | None:
         return None
     page = out.with_suffix(".html")
     # Some file systems do not tell upper case from lower.
-    if str(real(page)).lower() == str(real(out)).lower():
+    if str(real_path(page)).lower() == str(real_path(out)).lower():
         raise InputError(f"The labeling page would replace {out}. Name a sheet such as next.csv.")
     return page
 
@@ -229,12 +229,12 @@ def _write_sheet(
     classes: list[str],
 ) -> None:
     """Write the `table` for those `rows` of `X` and its `page`, or neither."""
-    with together():
+    with transaction():
         write_table(table, out, classes)
         if page is None:
             return
-        header = escaped(pd.Series(table.columns))
-        cells = table.apply(escaped).fillna("")
+        header = escape_formulas(pd.Series(table.columns))
+        cells = table.apply(escape_formulas).fillna("")
         # The page offers this sheet for download, with the labels filled in.
         download = {"name": f"{out.stem}-labeled.csv", "rows": np.vstack([header, cells]).tolist()}
         previews = pages.previews(X, rows)

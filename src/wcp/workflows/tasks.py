@@ -9,7 +9,7 @@ from wcp.data.parsing.labels import is_unlabeled
 from wcp.estimators import ESTIMATORS, Estimator
 from wcp.sources.merged_data import MergedData
 from wcp.targets import TARGETS, draw_labels
-from wcp.targets.detection import choose_kind, question_usual_marks
+from wcp.targets.detection import check_usual_marks, choose_kind
 
 
 class PreparedTask(NamedTuple):
@@ -34,7 +34,7 @@ def prepare_task(
     """
     mark = unlabeled_mark(unlabeled)
     if unlabeled is None:
-        question_usual_marks(data.y, task)
+        check_usual_marks(data.y, task)
     task = task or task_of(data, listed, mark)
     estimator = ESTIMATORS[task](unlabeled=mark)
     if listed:

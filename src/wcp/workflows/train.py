@@ -38,7 +38,7 @@ def train(options: TrainOptions) -> TrainResult:
     require_writable(out)
     with ExitStack() as stack:
         if os.environ.get("RANK", "0") == "0":
-            stack.enter_context(run_files.claimed(out))
+            stack.enter_context(run_files.locked(out))
         _require_free_folder(options)
         if options.time is not None:
             seconds_in(options.time)

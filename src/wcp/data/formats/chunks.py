@@ -26,7 +26,7 @@ CHUNK_BYTES = 32 << 20
 _WHOLE_SUFFIXES = (".json", *workbooks.SUFFIXES)
 
 
-def comes_in_pieces(path: Path, out: Path) -> bool:
+def should_stream(path: Path, out: Path) -> bool:
     """Tell whether the table at `path` is large, and can be streamed from there to `out`."""
     suffix = path.suffix.lower()
     if not path.is_file() or suffix in _WHOLE_SUFFIXES or out.suffix.lower() in _WHOLE_SUFFIXES:
@@ -51,7 +51,7 @@ def _uncompressed_bytes(file: pq.ParquetFile) -> int:
     return max(stated, 8 * file.metadata.num_rows * len(file.schema))
 
 
-def read_pieces(path: Path, encoding: str | None) -> Iterator[TableFile]:
+def read_chunks(path: Path, encoding: str | None) -> Iterator[TableFile]:
     """Yield the table at `path` in chunks of about `CHUNK_BYTES`."""
     suffix = path.suffix.lower()
     with reading(path):
@@ -108,9 +108,9 @@ def _as_bytes(lines: list[str]) -> bytes:
     return "".join(lines).encode("latin-1")
 
 
-def write_pieces(pieces: Iterable[pd.DataFrame], path: Path) -> None:
+def write_chunks(chunks: Iterable[pd.DataFrame], path: Path) -> None:
     """Write chunks of a table as one file, atomically. All take the columns of the first."""
-    remaining = iter(pieces)
+    remaining = iter(chunks)
     first = next(remaining)
     aligned = (chunk.reindex(columns=first.columns) for chunk in remaining)
     with replacing(path) as draft, tempfile.TemporaryDirectory(dir=draft.parent) as scratch:

@@ -116,7 +116,7 @@ def _unescape_in_place(body: pd.DataFrame) -> None:
             body[index] = column.str.replace(_ESCAPED_FORMULA, r"\1", regex=True)
 
 
-def escaped(column: pd.Series) -> pd.Series:
+def escape_formulas(column: pd.Series) -> pd.Series:
     """Convert the cells to text that a spreadsheet takes for no formula. Reading undoes it."""
     if column.dtype.kind in "iuf":
         # Arrow formats numbers five times as fast as pandas.
@@ -147,7 +147,7 @@ def write_delimited(
 
 def _as_fields(column: pd.Series, separator: str) -> pd.Series:
     """Escape the cells, and quote those that need it."""
-    text = escaped(column).fillna("")
+    text = escape_formulas(column).fillna("")
     special = f'{separator}"\r\n'
     strings = text.array.__arrow_array__()
     if not any(csv_parsing.may_contain(strings, character) for character in special):

@@ -92,7 +92,7 @@ def _remove_alpha(values: np.ndarray) -> np.ndarray:
     return np.where(alpha > 0, colours, np.inf)
 
 
-def levels_of(images: Iterable[np.ndarray]) -> Levels | None:
+def fit_levels(images: Iterable[np.ndarray]) -> Levels | None:
     """Choose one black and one white for all `images`, or None if they have no valid pixel.
 
     With one scale, a dim set gains contrast and a brighter image stays brighter.

@@ -74,7 +74,7 @@ class Decoding:
     @classmethod
     def fit(cls, cells: Collection[Any]) -> "Decoding":
         """Choose the levels from a sample of the images."""
-        return cls(levels=bit_depth.levels_of(_deep_images(_sample(cells, 256))))
+        return cls(levels=bit_depth.fit_levels(_deep_images(_sample(cells, 256))))
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _format_numbers(column: pd.Series) -> pd.Series:
     return text
 
 
-def present(column: pd.Series) -> pd.Series:
+def clean_text(column: pd.Series) -> pd.Series:
     """Convert the cells as `as_text` does, and make marks such as "NA" and "?" missing too."""
     text = as_text(column)
     # Arrow gives None if every cell is missing.
@@ -110,14 +110,14 @@ def category_keys(column: pd.Series) -> pd.Series:
 
 
 def _category_keys(text: pd.Series) -> pd.Series:
-    keys = present(text).str.lower().str.replace(r"\s+", " ", regex=True)
+    keys = clean_text(text).str.lower().str.replace(r"\s+", " ", regex=True)
     keys = keys.str.removesuffix(".").replace(_BOOLEAN_SYNONYMS).fillna("")
     if (keys.str.len() > _MAX_KEY_LENGTH).any():
-        return keys.map(shortened)
+        return keys.map(shorten_key)
     return keys
 
 
-def shortened(key: str) -> str:
+def shorten_key(key: str) -> str:
     """Replace a long key by its digest, because a run stores its categories."""
     if len(key) <= _MAX_KEY_LENGTH:
         return key

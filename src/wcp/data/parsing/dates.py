@@ -10,8 +10,8 @@ from wcp.common import InputError, log
 from wcp.data.parsing.cells import (
     STRAY_SHARE,
     as_text,
+    clean_text,
     parse_distinct,
-    present,
     report_strays,
     sample,
     with_ascii_digits,
@@ -45,13 +45,13 @@ def holds_serials(column: pd.Series) -> bool:
     """Tell whether a column of numbers is dates that lost their format. Its name must say so."""
     if not _DATE_COLUMN_NAME.search(str(column.name)):
         return False
-    text = present(sample(column)).dropna()
+    text = clean_text(sample(column)).dropna()
     return bool(text.str.fullmatch(_SERIAL).all())
 
 
-def with_serials(column: pd.Series) -> pd.Series:
+def dates_to_serials(column: pd.Series) -> pd.Series:
     """Replace any date in a column of numbers by its serial number."""
-    text = present(column)
+    text = clean_text(column)
     is_date = text.str.fullmatch(_DATE).fillna(False)
     if not is_date.any():
         return column
@@ -116,7 +116,7 @@ def day_comes_first(column: pd.Series, known: bool | None = None) -> bool | None
     )
 
 
-def zone_of(column: pd.Series) -> float:
+def utc_offset(column: pd.Series) -> float:
     """Give the median offset of the column's times from UTC, in hours."""
     zones = as_text(sample(column, 50)).str.extract(_ZONE).fillna("0").replace("", "0")
     if zones.empty:
@@ -147,7 +147,7 @@ def read_dates(column: pd.Series, day_first: bool | None, zone: float = 0.0) -> 
         dates = pd.to_datetime(column, utc=True)
         has_zone = np.full(len(column), column.dt.tz is not None)
     else:
-        text = present(column)
+        text = clean_text(column)
         if day_first is None:
             day_first = bool(day_comes_first(column))
         dates = _parse_column(text, day_first)

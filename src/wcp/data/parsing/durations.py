@@ -5,8 +5,8 @@ import pandas as pd
 
 from wcp.data.parsing.cells import (
     STRAY_SHARE,
+    clean_text,
     parse_distinct,
-    present,
     report_strays,
     with_ascii_digits,
 )
@@ -50,7 +50,7 @@ def minutes_come_first(column: pd.Series) -> bool:
     """Tell whether 45:10 is minutes and seconds, as it is in a column that also has 1:02:03."""
     if pd.api.types.is_timedelta64_dtype(column):
         return False
-    text = present(column).dropna()
+    text = clean_text(column).dropna()
     has_two_fields = text.str.fullmatch(r"[0-5]?\d:\d\d")
     has_three_fields = text.str.fullmatch(r"\d+:\d\d:\d\d")
     exceeds_a_day = text[has_two_fields].str.match(r"(?:2[4-9]|[3-5]\d):")
@@ -61,7 +61,7 @@ def read_durations(column: pd.Series, minutes_first: bool) -> np.ndarray:
     """Parse durations or times of day into seconds, with NaN for what is missing."""
     if pd.api.types.is_timedelta64_dtype(column):
         return column.dt.total_seconds().to_numpy(float, na_value=np.nan)
-    text = present(column)
+    text = clean_text(column)
     seconds = parse_distinct(text, lambda distinct: _parse_seconds(distinct, minutes_first))
     report_strays(text, seconds.notna(), "times")
     return seconds.to_numpy(float)

@@ -188,7 +188,7 @@ def is_unlabeled(labels: Any, mark: Any) -> np.ndarray:
     return is_blank[indices]
 
 
-def question_marks(labels: Any, in_python: bool = False) -> None:
+def check_unlabeled_marks(labels: Any, in_python: bool = False) -> None:
     """Warn of a class, such as "?", that was probably meant to mark unlabeled rows.
 
     Raise `InputError` if most rows have it. `in_python` words the remedy for an estimator, and
@@ -221,7 +221,7 @@ def question_marks(labels: Any, in_python: bool = False) -> None:
         log.warning(f"Taking {label!r} ({count} rows) as a class. {remedy}.")
 
 
-def question_typos(counts: Mapping[str, int]) -> None:
+def warn_of_typos(counts: Mapping[str, int]) -> None:
     """Warn of each class with a single label whose name is a typo away from a larger class's."""
     larger_classes = {loose_key(name): name for name, count in counts.items() if count > 1}
     for name, count in counts.items():

@@ -13,8 +13,8 @@ from wcp.data.parsing.cells import (
     STRAY_SHARE,
     TEXT,
     as_text,
+    clean_text,
     is_text,
-    present,
     report_strays,
     sample,
     with_ascii_digits,
@@ -58,7 +58,7 @@ def holds_numbers(cells: pd.Series) -> bool:
 
 def non_numbers(column: pd.Series) -> pd.Series:
     """Give the cells that are neither missing nor a number."""
-    text = present(column).dropna()
+    text = clean_text(column).dropna()
     return text[~_is_number(text)]
 
 
@@ -75,7 +75,7 @@ def decimal_mark(table: pd.DataFrame) -> str | None:
     return "." if with_point > with_comma else ","
 
 
-def settled(table: pd.DataFrame, mark: str | None) -> pd.DataFrame:
+def disambiguate_numbers(table: pd.DataFrame, mark: str | None) -> pd.DataFrame:
     """Rewrite ambiguous numbers so that `mark` is plainly their decimal mark.
 
     With a point, 1,234 becomes 1,234.0, and with a comma it becomes 1,2340. A table that shows a
@@ -136,7 +136,7 @@ class NumberFormat:
         has_grouping = False
         values = _read_directly(column, table_mark)
         if values is None:
-            mark, has_grouping = _detect_marks(present(column), table_mark)
+            mark, has_grouping = _detect_marks(clean_text(column), table_mark)
             values = cls(decimal=mark).read(column)
         stride = 1 + len(values) // 10_000
         magnitudes = np.abs(values[::stride])
@@ -149,7 +149,7 @@ class NumberFormat:
         numbers = _read_directly(column, self.decimal)
         if numbers is not None:
             return numbers
-        text = present(column)
+        text = clean_text(column)
         if self.decimal == ",":
             # A point could group thousands here, so the quick cast must fail on it.
             numbers = plain_numbers(text.str.replace(".", "_").str.replace(",", "."))
@@ -222,7 +222,7 @@ def _detect_marks(text: pd.Series, table_mark: str | None) -> tuple[str, bool]:
 
 def _holds_ambiguous_numbers(column: pd.Series) -> bool:
     """Tell whether a column is numbers, and none of them shows its decimal mark."""
-    text = present(column)
+    text = clean_text(column)
     is_valid = _valid_by_mark(_strip_symbols(text))
     return is_valid["."].equals(is_valid[","]) and holds_numbers(sample(text))
 

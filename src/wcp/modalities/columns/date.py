@@ -6,7 +6,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wcp.data.parsing.dates import day_comes_first, holds_dates, holds_serials, read_dates, zone_of
+from wcp.data.parsing.dates import (
+    day_comes_first,
+    holds_dates,
+    holds_serials,
+    read_dates,
+    utc_offset,
+)
 from wcp.data.parsing.numbers import holds_numbers
 from wcp.modalities.columns.base import FitContext
 from wcp.modalities.columns.numeric import NumericColumn
@@ -47,7 +53,7 @@ class DateColumn(NumericColumn):
 
     def fit_format(self, cells: pd.Series, context: FitContext) -> np.ndarray:
         self.day_first = day_comes_first(cells)
-        self.zone = zone_of(cells)
+        self.zone = utc_offset(cells)
         parts = read_dates(cells, self.day_first, self.zone)
         has_time_of_day = pd.Series(parts[:, -1]).nunique() > 1
         return parts if has_time_of_day else parts[:, :-1]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from wcp.annotations.row_keys import names_identifier
-from wcp.data.parsing.dates import SERIALS, with_serials
+from wcp.data.parsing.dates import SERIALS, dates_to_serials
 from wcp.data.parsing.numbers import NumberFormat, holds_numbers, plain_numbers
 from wcp.modalities.columns.base import FitContext
 from wcp.modalities.columns.numeric import NumericColumn, require_finite
@@ -54,7 +54,7 @@ class NumberColumn(NumericColumn):
         assert self.format is not None
         # Training may have seen a spreadsheet's day counts, where this table has them as dates.
         if int(self.scales[0].centre) in SERIALS and plain_numbers(cells) is None:
-            cells = with_serials(cells)
+            cells = dates_to_serials(cells)
         return self._as_matrix(self.format.read(cells))
 
     def _as_matrix(self, values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from wcp.data.parsing.cells import category_keys, is_text, present, sample
+from wcp.data.parsing.cells import category_keys, clean_text, is_text, sample
 from wcp.data.parsing.numbers import NumberFormat, plain_numbers
 
 # In a shorter column, the cells may all differ by chance.
@@ -54,7 +54,7 @@ class ColumnProfile:
         if self._first_sample_varies:
             return self._first_sample
         # Marks such as "NA" may have filled the first sample.
-        return sample(present(self.cells))
+        return sample(clean_text(self.cells))
 
     @cached_property
     def is_constant(self) -> bool:
@@ -77,7 +77,7 @@ class ColumnProfile:
 
     @cached_property
     def _first_sample(self) -> pd.Series:
-        return present(sample(self.cells)).dropna()
+        return clean_text(sample(self.cells)).dropna()
 
     @cached_property
     def _first_sample_varies(self) -> bool:
