@@ -10,7 +10,7 @@ import torch
 from helpers import stripes, write_shards
 from sklearn.datasets import load_digits
 
-from wcp.learners.config import FitConfig
+from wcp.learners.stage import Stage
 from wcp.reproduce.data_sets import DATA_SETS
 from wcp.reproduce.figures import SIGMOID_POINTS, sigmoid_wcp
 from wcp.reproduce.papers import vat_mnist
@@ -100,14 +100,14 @@ def test_finished_runs_stay_under_the_same_key(monkeypatch, name, title, key):
 
 
 def test_a_cut_down_run_is_narrower_and_says_so(reproduce, monkeypatch):
-    make_trainer = FitConfig.trainer
+    make_trainer = Stage.trainer
     trainers = []
 
     def spy(*arguments):
         trainers.append(make_trainer(*arguments))
         return trainers[-1]
 
-    monkeypatch.setattr(FitConfig, "trainer", spy)
+    monkeypatch.setattr(Stage, "trainer", spy)
     monkeypatch.setattr("wcp.training.runtime.cpu_has_bfloat16", lambda: True)
     additive = "table3 --seeds 1 --row Additive --bfloat16"
     shown = " ".join(reproduce(f"{additive} --width {1 / 16}").out.split())

@@ -1,4 +1,4 @@
-"""A stand-in for the full fit that takes a fraction of a second, and picks what to ask next.
+"""A proxy for the full fit that takes a fraction of a second, and picks what to ask next.
 
 It is the mean of a few of the ordinary learners, on a sample of the rows.
 """

@@ -138,11 +138,11 @@ def _encode_and_cache(
     return results
 
 
-@torch.inference_mode()
 def _encode_batch(
     inputs: Tensor, column: EmbeddedColumn, encoder: Encoder, device: torch.device
 ) -> Tensor:
-    vectors = encoder(encoder.prepare(inputs.to(device))).cpu()
+    with torch.inference_mode():
+        vectors = encoder(encoder.prepare(inputs.to(device))).cpu()
     if not column.has_char_ngrams:
         return vectors
     char_ngrams = load_char_ngrams(column.encoder_name)(inputs)

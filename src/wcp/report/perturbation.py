@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 
 from wcp.active.strategy import QueryStrategy, vat_probe
-from wcp.data.images.decoding import decode_all, is_image
+from wcp.data.images.decoding import decode_all
 from wcp.modalities.augment import ImageViews
 from wcp.nn import copy_on
 from wcp.report import pages
@@ -28,13 +28,12 @@ def perturbation_panels(run: Run, strategy: QueryStrategy, row: pd.Series) -> li
 
     There is nothing to show unless that image is all that the model reads of the `row`.
     """
-    column, *others = run.modality.columns
-    if others or not is_image(row[column.name]):
+    columns = run.modality.columns
+    if len(columns) != 1 or not columns[0].shows_perturbations:
         return []
-    port = next(run.modality.ports())
+    (column,) = columns
+    (port,) = run.modality.ports()
     shape = port.example.shape[1:]
-    if len(shape) != 3:  # A text may look like the path of an image.
-        return []
     model = torch.nn.Sequential(
         copy_on(strategy.device, port.stage), strategy.network.prepare, strategy.network.body
     )

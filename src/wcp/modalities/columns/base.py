@@ -51,6 +51,8 @@ class Column(ABC):
 
     # This says whether, for a model of this one column, each row of an array is one cell.
     takes_array_rows: ClassVar[bool] = False
+    # This says whether a report can draw a cell beside its worst-case perturbation.
+    shows_perturbations: ClassVar[bool] = False
 
     name: str
     kind: str = field(init=False)

@@ -42,6 +42,7 @@ class ImageColumn(EmbeddedColumn):
     kind = "image"
     encoder_kind = "image"
     caption_prefix = "a photo of "
+    shows_perturbations = True
 
     levels: Levels | None = None
     by_pillow: bool = False
