@@ -68,6 +68,16 @@ def test_a_binary_decision_function_is_the_difference_of_two_scores():
     np.testing.assert_allclose(scores[:, 1] - scores[:, 0], expected)
 
 
+@pytest.mark.parametrize("power", [1, 3])
+def test_loading_warns_if_the_same_parameters_hide_other_code(power, caplog):
+    def pipeline(power):
+        return make_pipeline(FunctionTransformer(lambda rows: rows**power), LogisticRegression())
+
+    stored = fitted_model(pipeline(1), CODES).state_dict()
+    fitted_model(pipeline(power), CODES).load_state_dict(stored)
+    assert ("has learnt something else" in caplog.text) == (power != 1)
+
+
 def test_a_regressor_learns_classes_by_their_regression_targets():
     expected = Ridge().fit(X, 8 * np.eye(3)[CODES], WEIGHTS).predict(X)
     np.testing.assert_allclose(scores_of(Ridge(), CODES), expected)

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wcp.common import InputError
+from wcp.common import InputError, log
 from wcp.ensemble import Fit, Learner, Pool
 from wcp.nn import Fitted, OwnModel
 from wcp.targets import Target
@@ -24,6 +24,8 @@ _LEAST_PROBABILITY = 0.002
 # These parameters do not change what is learnt, so they may differ when a run is loaded.
 _INCIDENTAL_PARAMETERS = ("n_jobs", "verbose")
 _MOST_DIFFERENCES_SHOWN = 3
+# The scores of this many rows are stored, to tell whether loading has given the same model.
+_CHECKED_ROWS = 50
 
 
 class SklearnModel(Fitted):
@@ -33,6 +35,7 @@ class SklearnModel(Fitted):
     codes: Tensor
     weights: Tensor
     seed: Tensor
+    check_scores: Tensor
 
     def __init__(self, estimator: Any, target: Target, **tensors: Tensor) -> None:
         super().__init__(**tensors)
@@ -63,6 +66,17 @@ class SklearnModel(Fitted):
     def _load_from_state_dict(self, state: dict[str, Tensor], prefix: str, *rest: Any) -> None:
         super()._load_from_state_dict(state, prefix, *rest)
         self.fit_estimator()
+        if not torch.allclose(self.scores_to_check(), self.check_scores, rtol=1e-3, atol=1e-3):
+            log.warning(
+                f"{_class_name(self.estimator)} has learnt something else than when the run was "
+                "trained, so the predictions and their stated error may differ. Its code, its "
+                "randomness or scikit-learn has changed. Train the run again."
+            )
+
+    def scores_to_check(self) -> Tensor:
+        """Score the points halfway between training rows, which a model cannot know by heart."""
+        rows = self.features[:_CHECKED_ROWS].double()
+        return self((rows + rows.roll(1, dims=0)) / 2)
 
     def _training_labels(self) -> np.ndarray:
         """Give the codes for a classifier, and the scores to aim at for a regressor."""
@@ -138,6 +152,7 @@ class SklearnLearner(Learner):
             seed=torch.randint(2**31 - 1, ()),
         )
         model.fit_estimator()
+        model.check_scores = model.scores_to_check()
         return model
 
     def fit_folds(self, pool: Pool) -> Fit:

@@ -1,4 +1,4 @@
-"""The losses and their searches. This package depends on torch alone.
+"""The losses and their searches. This package needs no library but torch.
 
 Start at `losses.py`, which holds the settings. A call makes a clean pass (`call.py`), in which
 a search finds the worst perturbation (`searches.py`, `masks.py`), and then a perturbed pass
