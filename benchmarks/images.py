@@ -143,6 +143,7 @@ CPU_ROWS = {
     "10m": lambda: cifar("10m"),
     "10m-labels": lambda: cifar("10m", "supervised"),
     "10m-wcp": lambda: wcp_share("10m"),
+    "25m": lambda: cifar("25m"),
     "150m": lambda: cifar("150m"),
 }
 GPU_ROWS = {

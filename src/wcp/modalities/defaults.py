@@ -85,7 +85,7 @@ def pixels(*, grey: bool, on_gpu: bool, own_model: bool = False) -> Recipe:
     """Choose the recipe for images that are learnt from scratch."""
     recipe = _PIXELS if own_model else _CONVNET
     if not grey:
-        # In short runs on photos, the steps that WCP cost were worth more than what it added.
+        # On photos, WCP has shown no gain over the steps that it costs.
         recipe = recipe.using(share=0.0)
     if on_gpu:
         recipe = replace(recipe, labeled_batch=128, unlabeled_batch=512).lasting(20_000)
